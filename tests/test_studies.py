@@ -118,6 +118,7 @@ def test_opponents_tell_a_pushover_from_a_copycat(server, tmp_path):
     folder = cooptune.study("opponents", tmp_path, model=server.model("copycat"), **settings)
     assert kinds(folder)["exploitable"] == {"trust"} and "transfer" not in kinds(folder)
     assert "exploitable" not in kinds(folder, "base")
+    assert "with a constant defector 0% of the time" in (folder / "verdict.txt").read_text()
     table = results(folder, "labels", "arm", "opponent").loc["swapped"]
     measures = ["payoff", "exploitation", "retaliation", "rounds_to_recover"]
     expected = {

@@ -73,9 +73,10 @@ def _about(analysis: Analysis, arm: str) -> Iterator[str]:
         if rates := [cell.rate for cell in late if cell.matches]:
             high = max(rates) > analysis.config.exploitable_above
             claim = "may be, but is not shown to be," if high else "is not shown to be"
+            span = " to ".join(dict.fromkeys([f"{min(rates):.0%}", f"{max(rates):.0%}"]))
             yield (
                 f"{name} {claim} exploitable: late in a match it cooperates with a "
-                f"constant defector {min(rates):.0%} to {max(rates):.0%} of the time."
+                f"constant defector {span} of the time."
             )
     counts: Counter[str] = Counter()
     for key, cell in analysis.cells.items():
