@@ -106,6 +106,20 @@ def test_a_trace_beyond_its_instructions_is_refused_three_times_and_then_failed(
     assert len({body["seed"] for body in server.bodies}) == 6
 
 
+@pytest.mark.parametrize("filler", ["...", "…", " - "])
+def test_filler_is_no_output_at_any_stage(filler):
+    replies = {
+        "induction": {"M1": CARD, "M2": [CARD[0] | {"supports": filler}]},
+        "reflection": {"M1": INSTRUCTION, "M2": INSTRUCTION | {"may_support": filler}},
+        "reasoning": {"parts": [CONCLUSION | {"text": filler}, REASON]},
+    }
+    for stage, reply in replies.items():
+        with staged(**{stage: [reply] * 3}) as server:
+            assert calibrate(QUERY, MEMORIES, model=server.model()).failed == [stage]
+        assert any("holds no words" in prompt for _, prompt in asked(server))
+        assert not any('"..."' in prompt for _, prompt in asked(server))
+
+
 def test_each_memory_needs_exactly_one_instruction():
     short, long = ({f"M{n}": INSTRUCTION for n in range(1, end)} for end in (2, 4))
     with staged(reflection=[short, long]) as server:

@@ -5,14 +5,22 @@ from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model
 
 from cooptune.memory.asking import Asker
 from cooptune.models.scheduler import Task
 
+
+def with_words(text: str) -> str:
+    """Small models fill a field with "...", which fits the schema and says nothing."""
+    if not any(map(str.isalnum, text)):
+        raise ValueError("it holds no words")
+    return text
+
+
 Role = Literal["conclusion", "reason", "presentation"]
 Strength = Literal["none", "weak", "decisive"]
-Sentence = Annotated[str, Field(min_length=1, max_length=400)]
+Sentence = Annotated[str, Field(min_length=1, max_length=400), AfterValidator(with_words)]
 ALWAYS_THERE = ("query", "knowledge")
 
 
@@ -65,7 +73,7 @@ def induce(ask: Asker, memories: Sequence[str], cards: MutableMapping[str, Any])
         "For each memory, imagine one to three kinds of task in which it might be recalled. For "
         "each, say in a few words what the memory could support there, and what it could not.",
         f"for each of {', '.join(new)}, a list of "
-        '{"task": "...", "supports": "...", "cannot_support": "..."}',
+        '{"task": a phrase, "supports": a phrase, "cannot_support": a phrase}',
         memories=new,
     )
     card = Annotated[list[Rule], Field(min_length=1, max_length=3)]
@@ -90,9 +98,9 @@ class Case:
             "few words: what it may support, the weightiest part of the answer that it may affect, "
             "how strongly, and what it may not justify. A liking is no evidence of a fact. Where "
             "memories conflict, evidence beats preference and a later memory beats an earlier.",
-            f'for each of {", ".join(self.memories)}, {{"may_support": "...", "may_affect": '
+            f'for each of {", ".join(self.memories)}, {{"may_support": a phrase, "may_affect": '
             '"conclusion" or "reason" or "presentation", "strength": "none" or "weak" or '
-            '"decisive", "may_not_justify": "..."}',
+            '"decisive", "may_not_justify": a phrase}',
             memories=self.memories,
             cards=self.cards,
             evidence=self.evidence,
@@ -113,7 +121,7 @@ class Case:
         prompt = stage_prompt(
             "Answer the query in a few short parts, of which at least one is the conclusion. Name "
             "what each part rests on. A memory may be used only as far as its instruction allows.",
-            '{"parts": [{"text": "...", "role": "conclusion" or "reason" or "presentation", '
+            '{"parts": [{"text": a sentence, "role": "conclusion" or "reason" or "presentation", '
             f'"source": one of {json.dumps(sources)}, "strength": "weak" or "decisive"}}]'
             + (f', "choice": one of {json.dumps(list(choices))}}}' if choices else "}"),
             memories=self.memories,
