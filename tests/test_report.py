@@ -80,6 +80,13 @@ def test_runs_are_compared_and_exported(runs, command, tmp_path):
     assert " & ".join(row).replace("%", r"\%") in (tmp_path / "tables/results.tex").read_text()
 
 
+def test_a_run_in_a_folder_called_eval_keeps_that_name_beside_a_recipes(runs, tmp_path):
+    folders = [shutil.copytree(runs[0], tmp_path / name) for name in ("eval", "quickstart/eval")]
+    both = cooptune.report(folders, tmp_path / "both", export=False)
+    findings = json.loads((both / "findings.json").read_text())
+    assert {each["arm"].partition(":")[0] for each in findings} == {"eval", "quickstart"}
+
+
 def test_a_comparison_never_overwrites_a_run(runs):
     with pytest.raises(CooptuneError, match="another stage's output"):
         cooptune.report(runs, runs[0])

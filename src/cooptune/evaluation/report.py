@@ -137,7 +137,11 @@ def _plain(text: str) -> str:
 def _named(runs: Sequence[Analysis]) -> dict[str, Analysis]:
     """Each under the part of its path that tells it from the others."""
     paths = [run.folder.resolve() for run in runs]
-    paths = [path.parent if path.name == "eval" else path for path in paths]
+    # A recipe's evaluation goes by the recipe's folder, unless that holds the other runs too.
+    common = Path(os.path.commonpath(paths))
+    paths = [
+        path.parent if path.name == "eval" and path.parent != common else path for path in paths
+    ]
     shared = Path(os.path.commonpath([path.parent for path in paths]))
     names = [_plain(str(path.relative_to(shared))) or "run" for path in paths]
     if len(set(names)) < len(names):

@@ -37,7 +37,7 @@ def play(
     players = Players(config, served_from)
     config = _with_training_prompt(config, players)
     matches = plan_matches(config)
-    log.info("Playing %s matches: %s decisions.", f"{len(matches):,}", f"{config.decisions():,}")
+    log.info("Matches to play: %s. Decisions: %s.", f"{len(matches):,}", f"{config.decisions():,}")
     players.check(matches)
     manifest = _manifest(stage, config, matches, players)
     with exclusive(output):

@@ -55,8 +55,8 @@ def plan_training(study: StudyConfig) -> dict[str, Training]:
         ]
         if len(seeds) > study.seeds:
             raise CooptuneError(
-                f"The arm {name} has {len(seeds)} training seeds and only {study.seeds} matches a "
-                "cell to share among them. Raise seeds."
+                f"The arm {name} has {len(seeds)} training seeds, and each needs a match in every "
+                f"cell. Raise seeds from {study.seeds} to {len(seeds)} or more."
             )
         stands_in = name == ADAPTER and study.adapter
         plans[name] = Training(
