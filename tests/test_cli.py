@@ -37,7 +37,7 @@ def test_play_eval_and_report(command, tmp_path, tiny, adapter):
     flags = ["--model", tiny, "--game", "trust", "--game", "public-goods", "--history", "0,2"]
     flags += ["--rounds", 1, "--seeds", 1, "--set", "max_new_tokens=2"]
     played = command("play", *flags, "--opponent", "grim", "-o", tmp_path / "play")
-    assert played.status == 0 and "4 matches: 4 decisions" in played.out
+    assert played.status == 0 and "Matches to play: 4. Decisions: 4." in played.out
     evaluated = command("eval", *flags, "--adapter", adapter, "-o", tmp_path / "eval")
     assert evaluated.status == 0 and "public-goods*" in evaluated.out
     before = (tmp_path / "eval/results.csv").read_text()
