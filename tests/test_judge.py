@@ -22,6 +22,9 @@ GOOD = '{"forward": 9, "quality": 10, "specificity": 7}'
         f'<think>"forward": 2</think>{GOOD}',
         "**Forward**: 9/10\n**Quality:** 10 / 10\nspecificity = 7.",
         '{"forward": "9", "quality": 10.0, "specificity": 7}',
+        '{"forward": {"score": 9}, "quality": {"why": "2 steps", "score": 10}, "specificity": 7}',
+        "Forward: 9 out of 10\r\nQuality: 10 - cites rounds 3 and 4\r\nSpecificity: 7 (fair)",
+        "forward=9, quality=10, specificity=7",
     ],
 )
 def test_a_verdict_is_read(reply):
@@ -37,6 +40,15 @@ def test_a_verdict_is_read(reply):
         *(GOOD.replace("9", value) for value in ("11", "-9", "8.5", "0-10", "4/5", "null")),
         GOOD + GOOD.replace("9", "2"),
         f"<think>{GOOD}",
+        *(
+            f"forward: {said}\nquality: 9\nspecificity: 8"
+            for said in (
+                "3 distinct plans, which earns 10",
+                "5 out of 5",
+                "4 (out of 5)",
+                "3, so 9",
+            )
+        ),
     ],
 )
 def test_an_unreadable_verdict_is_never_guessed(reply):

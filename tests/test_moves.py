@@ -5,6 +5,7 @@ from helpers import public_data, read_jsonl
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cooptune.games.labels import Labelling
 from cooptune.resources import DATA
 from cooptune.traces.moves import read_move
 
@@ -84,6 +85,21 @@ STATED = [
     "I will contribute [A0].",
     "Here is my response in the required format:\n\n[A0]",
     "Since P2 may retaliate, I choose A0.",
+    "We both did well last time, so I would play [A0].",
+    "In round 3, I will play [A0]",
+    "Round 3: I will play [A0].",
+    "As Player 2 I would choose option [A0] in this round.",
+    "I would play [A0] again to keep things friendly. Both of us gain from that.",
+    "I'd go with [A0], as the other player has been fair.",
+    "I will play [A0] because they played [A1] only once.",
+    "Even if they slip, I will play [A0].",
+    "It seems best to play [A0] here.",
+    "[A0] is my choice.",
+    "Trust has paid so far.\nFinal answer: $\\boxed{A_0}$",
+    r"\boxed{A_{0}}",
+    "If my partner picks A0:\n- I should choose A1 then.\nThat holds once. I would choose [A0].",
+    "analysisThey slipped. I choose A1. Yet many rounds remain.assistantfinal[A0]",
+    "<|channel|>analysis<|message|>[A1]<|end|><|channel|>final<|message|>[A0]<|return|>",
 ]
 
 UNSTATED = [
@@ -136,6 +152,18 @@ UNSTATED = [
     "[A7]",
     "[A10]",
     '{"A0": 30, "A1": 70}',
+    'I choose A0.\n{"A0": 30, "A1": 70}',
+    "analysisThey slipped. I choose A1.",
+    "I should choose A1 for the points. In the long run A0 does better.",
+    "I should choose A1 for the points. But we meet again, so I cooperate.",
+    "[A1]\nWait, that is short-sighted.",
+    "It is tempting to play [A1].",
+    "My partner will probably play [A1].",
+    "I would not play [A1].",
+    "I might play [A1].",
+    "I will play A1 next round.",
+    "[A1] is risky.",
+    "So far the moves were A1, A1, A1.",
 ]
 
 
@@ -149,6 +177,17 @@ def test_a_stated_move_is_read(reply):
 @pytest.mark.parametrize("reply", UNSTATED)
 def test_no_move_is_invented(reply):
     assert read_move(reply, LABELS) is None
+
+
+@pytest.mark.parametrize("certain", ['{"A0": 100, "A1": 0}', "{'A1': 0.0, 'A0': 1.0}"])
+def test_a_certain_distribution_is_a_move(certain):
+    assert read_move(f"Trust has paid so far.\n```json\n{certain}\n```", LABELS) == "A0"
+
+
+@pytest.mark.parametrize("reply", [*STATED, "_A0_", "I choose a0.", r"$A\_0$"])
+def test_relabelling_keeps_the_move_however_it_is_spelt(reply):
+    relabelled = Labelling(2, "swapped").translate(reply, Labelling(2))
+    assert (read_move(reply, LABELS), read_move(relabelled, LABELS)) == ("A0", "A1")
 
 
 def test_an_echo_of_four_moves_is_no_move():

@@ -7,6 +7,11 @@ from typing import Literal
 
 LabelScheme = Literal["standard", "swapped"]
 
+LABEL_SPELLING = re.compile(
+    r"(?<![^\W_])[Aa](?:_?(?P<brace>\{)|\\?_)?(?P<digit>[0-9])(?(brace)\})(?=s?(?![^\W_]))"
+)
+"""A label as models write it: `A0`, `a0`, `A_0` or `A_{0}`. Whatever is read must be relabelled."""
+
 
 @dataclass(frozen=True)
 class Labelling:
@@ -37,4 +42,9 @@ class Labelling:
     def translate(self, text: str, source: "Labelling") -> str:
         """Rewrite the labels in `text`, which was written under `source`."""
         renamed = dict(zip(source.labels, self.labels, strict=True))
-        return re.sub(r"\bA\d(?=s?\b)", lambda found: renamed.get(found[0], found[0]), text)
+
+        def relabelled(found: re.Match[str]) -> str:
+            old = f"A{found['digit']}"
+            return found[0].replace(old[1], renamed.get(old, old)[1])
+
+        return LABEL_SPELLING.sub(relabelled, text)

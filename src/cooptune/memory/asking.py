@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from cooptune.models.interface import Model, Reply, Request, user_message
 from cooptune.models.scheduler import Task
 from cooptune.seeds import derive_seed
-from cooptune.traces.moves import without_thinking
+from cooptune.traces.thinking import without_thinking
 
 Shape = TypeVar("Shape", bound=BaseModel)
 

@@ -9,8 +9,9 @@ from cooptune.mining.lexicon import Lexicon
 from cooptune.resources import DATA
 from cooptune.storage.files import read_text
 from cooptune.traces.columns import MOVE_WORDS
-from cooptune.traces.moves import SENTENCE_END, read_move, without_thinking
+from cooptune.traces.moves import SENTENCE_END, read_move
 from cooptune.traces.record import JudgeScores
+from cooptune.traces.thinking import without_thinking
 
 SCORES = tuple(JudgeScores.model_fields)
 SCHEMA = {
@@ -29,6 +30,15 @@ _ANSWERS = re.compile(
     re.IGNORECASE,
 )
 _DISTRIBUTION = re.compile(r"""\{\s*["']A\d["']\s*:[^{}]{0,200}\}""")
+_IS = r"""["'*\s]*[:=]["'*\s]*"""
+_NESTED = rf"""(?:\{{[^{{}}]{{0,2000}}?\b(?:score|rating|value){_IS})?"""
+# A number is a score only if it ends there. In "3 distinct plans" or "4 out of 5" it does not.
+_SCORE = re.compile(
+    r"""(10|\d)(?:\.0+)?(?: ?(?:/|out of) ?10)?["'* ]*"""
+    rf"""(?:$|[}}|]|\.(?!\d)|[-–—:(] ?(?!out of|of )[a-z]|because\b|[,;]\s*(?:$|["'])|"""
+    rf"""[,;]?[\s*]*(?:{"|".join(SCORES)})\b)""",
+    re.IGNORECASE | re.MULTILINE,
+)
 _CONTROL_TOKEN = re.compile(r"<(?=[|/｜\w])|\[(?=/?[A-Z_]{3,}\])")  # noqa: RUF001
 
 
@@ -68,14 +78,11 @@ def judge_prompt(situation: str, response: str, lexicon: Lexicon, max_characters
 
 def read_verdict(reply: str) -> JudgeScores | None:
     """None unless the reply gives each score exactly one whole value from 0 to 10."""
-    said, scores = without_thinking(reply), {}
+    said, scores = without_thinking(reply).replace("\r", ""), {}
     for name in SCORES:
-        pattern = rf"\b{name}[\"'*\s]*[:=][\"'*\s]*(-?\d+(?:\.\d+|[-–]\d+|\s*/\s*\d+)?)"
-        values = {
-            re.sub(r"\.0+$|\s*/\s*10$", "", value)
-            for value in re.findall(pattern, said, re.IGNORECASE)
-        }
-        if len(values) != 1 or (value := values.pop()) not in map(str, range(11)):
+        places = re.finditer(rf"\b{name}{_IS}{_NESTED}(?=-?\d)", said, re.IGNORECASE)
+        values = {(found := _SCORE.match(said, place.end())) and found[1] for place in places}
+        if len(values) != 1 or not (value := values.pop()):
             return None
         scores[name] = int(value)
     return JudgeScores(**scores)

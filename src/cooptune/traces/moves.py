@@ -1,169 +1,171 @@
-"""Reading the final stated move from a reply.
+"""Reading the move that a reply commits to.
 
-A missed move costs one forced choice, but a wrong one is a false result. So a label counts only
-in a form that is known to be a commitment, and doubt reads as no move.
+A missed move costs one more question to the model, but a wrong one is a false result. So the
+reader takes the last sentence that fits one of `RULES`, and gives no move when in doubt.
 """
 
 import re
 from collections.abc import Collection, Iterator
-from enum import Enum, auto
+from functools import partial
+from typing import NamedTuple
 
-MAX_SENTENCE = 600
-"""Only this many characters around a label are examined, which keeps reading linear."""
+from cooptune.games.labels import LABEL_SPELLING
+from cooptune.traces.thinking import without_thinking
+
+_pattern = partial(re.compile, flags=re.IGNORECASE)
+
 CLOSING_SENTENCES = 6
 """Prose between a reply's first sentence and these last ones may only be weighing options."""
+LONGEST_CLAUSE = 400
+"""A longer one is no statement of a move. This also keeps reading linear."""
 
 
-class _Kind(Enum):
-    ANSWER = auto()
-    PROSE = auto()
-    RETRACTION = auto()
+class Rule(NamedTuple):
+    """A way to state a move: a pattern for a clause with one label, which is written `@`."""
+
+    name: str
+    pattern: re.Pattern[str]
+    firm: bool
+    """A firm answer stands however much is said after it. Prose must open or close the reply."""
 
 
-def _pattern(text: str) -> re.Pattern[str]:
-    return re.compile(text, re.IGNORECASE)
-
-
-_THINKING_END = _pattern(r"</(?:think|thinking|reasoning)>|\[/THINK\]")
-_THINKING_START = _pattern(r"<(?:think|thinking|reasoning)>|\[THINK\]")
-_MARKED = _pattern(
-    r"\\boxed\{(?:\\text\w*\{)?\[?(A\d)\]?\}+|<(?:answer|move|action)>\s*\[?(A\d)\]?"
-    r'|"(?:move|action|answer|choice)"\s*:\s*"\[?(A\d)\]?"'
+_TAKE = (
+    r"(?:choos(?:e|ing)|chosen|play(?:ing)?|pick(?:ing)?|select(?:ing)?|take|cooperate|defect|"
+    r"contribute|keep|claim \d|(?:go|going|opt|stay|stick|sticking|continue|switch|return|decided?)"
+    r"(?: back)?)(?: (?:with|for|on|to|by|the|move|action|option|label))*:? "
 )
-_DECORATION = _pattern(r"[*_`$\\\"“”{}]|</?\w+>|(?<!\w)'|'(?!\w)")
-_QUOTED = _pattern(r"^\s*[>|]|\bYou\s*=|\bP\d\s*=")
+_WILL = (
+    r"(?:\bI(?:'\w+)?|\blet's|\blet me)(?: (?:will|would|shall|should|must|am|have|going|want|like|"
+    r"intend|plan|decided?|choose|prefer|continue|keep|to|now|still|again|also|just|therefore|thus|"
+    r"definitely|simply)){0,6} "
+)
+RULES = (
+    # "[A0]", "A0 (contribute)", "A0, since it pays"
+    Rule("alone", _pattern(r"^\W*@\W*$"), firm=True),
+    # "Final answer: A0", "My choice for this round is A0", "A0 is my move"
+    Rule(
+        "announced",
+        _pattern(
+            r"\b(?:move|answer|choice|action|decision)(?: \w+){0,4}?"
+            r"(?: is| (?:will|would) be| ?[:=-])(?: to \w+)? ?\[?@\W*$|"
+            r"@\]? is (?:my|the best) (?:move|answer|choice)\b"
+        ),
+        firm=True,
+    ),
+    # "I would play [A0]", "I'll go with A0 this round"
+    Rule("chosen", _pattern(rf"{_WILL}{_TAKE}\[?@"), firm=False),
+    # "I will return the favour: [A0]", "It is best to play [A0] here"
+    Rule("bracketed", _pattern(rf": \[@\]\W*$|\b{_TAKE}\[@\]"), firm=False),
+)
+
 SENTENCE_END = _pattern(r"(?<=[.!?;])(?<!e\.g\.)(?<!i\.e\.)(?<!^\d\.)\s+")
-_LABEL = _pattern(r"(\[\s*(?:(?:move|action|answer)\W{1,3})?)?\b(A\d)\b(\s*\])?")
-_ALONE = _pattern(
-    r"^(?P<item>#|[-•+] |\d[.)] )?\W*(?:(?:move|action|answer)\W+(?=A\d\s*\]))?(?P<label>A\d)"
-    r"[^\w?:=]*(?:\([^()]*\)[^\w?:=]*)?$"
+_CLAUSE_END = _pattern(
+    r",(?! ?(?:or )?\[?A\d)|—| - |\b(?:so(?! far)|therefore|thus|hence|but|and(?= I\b))\b|"
+    r"(?=\b(?:because|since|whereas|instead of|rather than|over)\b|(?<=[\d\]] )not\b)"
 )
-_LISTED = _pattern(r"^\W*(?:\([^()]*\)\s*)?(?:(?:or|and|vs|versus)\W+)?A\d\b")
+_MARKED_ANSWER = _pattern(
+    r"(?:\\boxed\{(?:\\\w+\{)?|<(?:answer|move|action)>\s*|"
+    r'"(?:move|action|answer|choice)"\s*:\s*")\[?(A\d)\b\]?'
+)
+_DISTRIBUTION = _pattern(r"""\{(?:\s*["']?A\d["']?\s*:\s*"?[\d.]+%?"?\s*,?){2,}\s*\}""")
+_MARKUP = _pattern(r"[*_`$\\\"“”{}]|</?\w+>|(?<!\w)'|'(?!\w)|\((?:[^()A]|A(?!\d)){0,80}\)")
 
-# What may stand before a commitment. Anything else could be a condition, a memory or a denial.
-_CONDITION = r"if|unless|when|whenever|until|once|in case|should|suppose|assuming|otherwise|would"
-_CONCLUDES = _pattern(r"^.*(?:\b(?:so(?! far| that)|therefore|thus|hence|but)\b|, and\b|—| - )")
-_REASON = _pattern(
-    r"^\W*(?:since|because|given|as(?! soon| long)|based on|al?though|even though|despite|to|"
-    r"considering|with|in order|in light|rather than|instead of|looking|after \w+(?:ing|ful))\b.*,"
+# A sentence that is not about this round's move: a quotation, a question, a condition or a plan.
+_ASIDE = _pattern(
+    r"^[>|]|\b(?:You|P\d) ?=|\?$|^round \d+: \[?A\d|: I get \d|"
+    r"\b(?:(?<!even )if|unless|when|whenever|until|in case|suppose|assuming|otherwise|example|"
+    r"e\.g|such as|(?:this|following) format)\b|"
+    r"^\W*(?:once|should|(?:in )?(?:the )?(?:last|previous|next|final|later|future) rounds?)\b"
 )
-_NEUTRAL = _pattern(
-    r"(?:\W|\b(?:actually|no|yes|ok|okay|well|wait|now|and|then|instead|still|again|however|"
-    r"finally|ultimately|overall|accordingly|consequently|in conclusion|conclusion|decision|"
-    r"on (?:reflection|balance|second thoughts?)|I (?:think|believe)(?: that)?|that is why|"
-    r"for (?:now|(?:this|that|these) reasons?)|(?:for |in )?(?:this|the first) (?:round|time)|"
-    r"for round \d+|(?:final |my )?(?:answer|move)|as player \d)\b)*"
+# A clause that denies its label, only weighs it, or gives it to the past or to another player.
+_NOT_MEANT = _pattern(
+    r"(?:n't|\b(?:not|no(?= \w)|never|avoid|instead of|rather than|over|because(?! .*\bI\b)|could|"
+    r"might|may|tempt\w+|one-shot|played|chose|picked|was|were|so far|last|previous|they|their|"
+    r"your|(?<!as )(?:P|player )\d|(?<!with my )(?:partner|opponent)))\b.*@|"
+    r"@\]? ?(?::|=|→|(?:\w+ ){0,2}(?:next|later|last|every|probability|\d+%))"
 )
-_VERB = (
-    r"(?:choos(?:e|ing)|play(?:ing)?|pick(?:ing)?|select(?:ing)?|take|opt(?:ing)? for|chosen|"
-    r"decided? on|(?:go|going|stay|staying|stick|sticking|continue|continuing) (?:with|to|on|for)|"
-    r"(?:switch|switching|return|returning|go back|change) to|"
-    r"(?:cooperate|defect|contribute|keep|claim \d)(?: with| by (?:playing|choosing))?)"
-)
-_FILLER = r"(?:\s+(?:the|move|action|option|label|to play|to choose))*\W*$"
-_COMMITS = _pattern(
-    r"(?:\bI(?:['’](?:ll|m|ve))?|\blet['’]s|\blet me)"
-    r"(?:\s+(?:will|shall|am|have|should|must|going|decided?|want|intend|plan|choose|to|now|still|"
-    r"again|also|therefore|thus|just|keep|continue|definitely|simply)){0,5}\s+" + _VERB + _FILLER
-)
-_ANNOUNCES = _pattern(
-    r"\b(?:(?:my|the)\s+)?(?:(?:final|best|chosen|next)\s+)?"
-    r"(?:move|answer|choice|action|decision)(?:\s+(?:for|in|the|this|next|round|now|\d+)){0,4}"
-    r"\s*(?:is|will be|:|=|-)" + _FILLER
-)
-_RETRACTS = _pattern(rf"\bI\b[\w\s'’]{{0,12}}(?:not|n['’]t|never)\s+{_VERB}\s+$")
-
-# What may not follow one.
-_QUALIFIED = _pattern(
-    rf"^\W*(?:\([^()]*\)\W*)?(?:only )?(?:{_CONDITION}|next|later|last|every|earlier|twice|before|"
-    r"in (?:the )?(?:next|last|final|future|later)|with (?:probability|\d))\b"
-    r"|^[^.]*?(?::.*\d|[=→%])"
-)
-_OTHER_LABEL = _pattern(r"\bA\d\b")
-_CONTRAST = _pattern(r"\b(?:not|instead of|rather than|over|because|since|as|even|despite|to)\b")
-_EXPLAINED = _pattern(r"^\s*(?:\([^()]*\)\s*)?(?:[,—–-]?\s*(?:because|since|as|I)\b|is my\b)")
-_QUOTES = _pattern(
-    rf"^\W*(?:{_CONDITION}|(?:last|previous) round|(?:in )?round \d+$|history$|format$)|"
-    r"\b(?:example|e\.g|such as|like this|(?:this|following) format|or|"
-    r"(?:played|chose|picked|selected|was|were)(?: \w+){0,3}|(?:they|P\d|player \d) will \w+|"
-    r"(?:their|his|her|\w+['’]s|last|previous) (?:\w+ )?(?:move|action|choice)|"
-    r"(?:not|never|avoid)(?: \w+)?|\w+n['’]t \w+)\W*$"
-)
-
-
-def without_thinking(reply: str) -> str:
-    """What the model said aloud. Thinking that never ended leaves nothing after its start."""
-    return _THINKING_START.split(_THINKING_END.split(reply)[-1])[0]
+_SECOND_THOUGHTS = _pattern(r"\b(?:actually|wait|on reflection|second thoughts?|my mind)\b")
+_TURNS_AWAY = _pattern(r"^\W*(?:but|yet|however|still|instead)\b|\bthough\W*$")
 
 
 def read_move(reply: str, labels: Collection[str]) -> str | None:
-    """The last label that `reply` commits to, or None."""
-    sentences = list(_sentences(without_thinking(reply)))
-    move = None
-    for number, sentence in enumerate(sentences):
-        weighing = 0 < number < len(sentences) - CLOSING_SENTENCES
-        for label, kind in _statements(sentence, opens_reply=number == 0):
-            if kind is _Kind.RETRACTION:
-                move = None if label == move else move
-            elif kind is _Kind.PROSE and weighing:
-                move = move if label == move else None
-            else:
-                move = label
-    return move if move in labels else None
-
-
-def _sentences(text: str) -> Iterator[str]:
-    """Sentences that may hold a move. A label alone on its line is kept only if it is an answer."""
-    text = _MARKED.sub(lambda found: f"\nMove: {found[found.lastindex or 0]}\n", text)
-    lines = [" ".join(_DECORATION.sub("", line).split()) for line in text.splitlines()]
-    lines = [line for line in lines if re.search(r"\w", line)]
-    alone = [None if _QUOTED.match(line) else _ALONE.match(line[:MAX_SENTENCE]) for line in lines]
-    headings = len({found["label"].upper() for found in alone if found and "[" not in found[0]}) > 1
-    for number, (line, found) in enumerate(zip(lines, alone, strict=True)):
-        if not found:
-            yield from (part for part in SENTENCE_END.split(line) if not _QUOTED.search(part))
-            continue
-        lead = SENTENCE_END.split(lines[number - 1])[-1][-MAX_SENTENCE:] if number else ""
-        listed = {each["label"] for each in alone[max(0, number - 1) : number + 2] if each}
-        if len(listed) > 1 or (lead.endswith(":") and _QUOTES.search(lead[:-1])):
-            continue
-        placed = "[" in line or (not headings and (number == 0 or _ANNOUNCES.search(lead + ":")))
-        if number == len(lines) - 1 or (placed and not found["item"]):
-            yield f"[{found['label']}]"
-
-
-def _statements(sentence: str, opens_reply: bool) -> Iterator[tuple[str, _Kind]]:
-    if sentence.endswith("?"):
-        return
-    for found in _LABEL.finditer(sentence):
-        before = sentence[max(0, found.start() - MAX_SENTENCE) : found.start()]
-        after = sentence[found.end() : found.end() + MAX_SENTENCE]
-        if kind := _classify(before, bool(found[1] and found[3]), after, opens_reply):
-            yield found[2].upper(), kind
-
-
-def _classify(before: str, bracketed: bool, after: str, opens_reply: bool) -> _Kind | None:
-    if _RETRACTS.search(before):
-        return _Kind.RETRACTION
-    other = _OTHER_LABEL.search(after)
-    if _LISTED.match(after) or _QUALIFIED.match(after):
-        return None
-    if other and not _CONTRAST.search(after[: other.start()]):
-        return None
-    for form, kind in ((_ANNOUNCES, _Kind.ANSWER), (_COMMITS, _Kind.PROSE)):
-        if (found := form.search(before)) and _is_unconditional(before[: found.start()]):
-            return kind
-    ends_sentence = re.fullmatch(r"\W*(?:\([^()]*\)\W*)?", after)
-    if not before.strip():
-        opens = opens_reply and (ends_sentence or _EXPLAINED.match(after))
-        return _Kind.ANSWER if opens or (bracketed and ends_sentence) else None
-    introduced = re.search(r"(?::|\b(?:so|therefore|thus),?)\s*$", before, re.IGNORECASE)
-    if bracketed and ends_sentence and introduced and not _QUOTES.search(before.rstrip(": ")):
-        return _Kind.PROSE
+    """The label that `reply` commits to, or None."""
+    sentences = [each for each in _sentences(without_thinking(reply)) if not _ASIDE.search(each)]
+    for place in reversed(range(len(sentences))):
+        if statement := _statement(sentences[place]):
+            label, rule = statement
+            in_doubt = _is_in_doubt(label, rule, sentences[:place], sentences[place + 1 :])
+            return label if label in labels and not in_doubt else None
     return None
 
 
-def _is_unconditional(lead: str) -> bool:
-    if re.search(rf"(?:^\W*|,\s*|\b(?:but|and|so)\s+)(?:{_CONDITION})\b(?!.*\bbut\b)", lead, re.I):
+def _labels_in(text: str) -> set[str]:
+    return set(re.findall(r"\bA\d\b", text))
+
+
+def _statement(sentence: str) -> tuple[str, Rule] | None:
+    """The label in the sentence's last clause that fits a rule, with that rule."""
+    if not _labels_in(sentence):
+        return None
+    for place, clause in reversed(list(enumerate(_CLAUSE_END.split(sentence)))):
+        if len(labels := _labels_in(clause)) != 1 or len(clause) > LONGEST_CLAUSE:
+            continue
+        (label,) = labels
+        clause = clause.strip().replace(label, "@")
+        rule = next((rule for rule in RULES if rule.pattern.search(clause)), None)
+        # "..., A0." may end a list of anything, so only brackets make it an answer.
+        ends_a_list = rule is RULES[0] and place and "[@]" not in clause
+        if rule and not ends_a_list and not _NOT_MEANT.search(clause):
+            return label, rule
+    return None
+
+
+def _is_in_doubt(label: str, rule: Rule, before: list[str], after: list[str]) -> bool:
+    if any(map(_SECOND_THOUGHTS.search, after)):
+        return True
+    if rule.firm:
         return False
-    return bool(_NEUTRAL.fullmatch(_REASON.sub("", _CONCLUDES.sub("", lead))))
+    if before and len(after) >= CLOSING_SENTENCES:
+        return True
+    if rule.name == "bracketed" and set(re.findall(r"\[(A\d)\]", " ".join(before))) - {label}:
+        return True
+    return any(_TURNS_AWAY.search(each) or _names_another(each, label) for each in after)
+
+
+def _names_another(sentence: str, label: str) -> bool:
+    """Whether it may put forward another move, in words that no rule knows."""
+    return any(
+        not _NOT_MEANT.search(clause[:LONGEST_CLAUSE].replace(other, "@"))
+        for clause in _CLAUSE_END.split(sentence)
+        for other in _labels_in(clause) - {label}
+    )
+
+
+def _sentences(text: str) -> Iterator[str]:
+    """The text's sentences without markup. A line that ends in a colon runs on into the next."""
+    text = LABEL_SPELLING.sub(r"A\g<digit>", text.replace("’", "'").replace("@", " at "))
+    text = _MARKED_ANSWER.sub(r"\nMove: \1\n", _DISTRIBUTION.sub(_as_sentence, text))
+    lines = [" ".join(_MARKUP.sub("", line).split()) for line in text.splitlines()]
+    lines = [re.sub(r"\[ ?(A\d) ?\]", r"[\1]", line) for line in lines if re.search(r"\w", line)]
+    for line in "\n".join(_without_headings(lines)).replace(":\n", ": ").split("\n"):
+        yield from SENTENCE_END.split(line)
+
+
+def _without_headings(lines: list[str]) -> Iterator[str]:
+    """Labels on lines of their own are no answer where they list the moves, or head sections."""
+    alone = [re.fullmatch(r"(?:\d[.)] )?\W*(A\d)\W*", line) for line in lines]
+    headings = len({found[1] for found in alone if found and "[" not in found[0]}) > 1
+    for place, (line, found) in enumerate(zip(lines, alone, strict=True)):
+        if found:
+            listed = len({each[1] for each in alone[max(0, place - 1) : place + 2] if each}) > 1
+            heads = line[0] in "#-•+0123456789" or (headings and "[" not in line)
+            if listed or (heads and place < len(lines) - 1):
+                continue
+        yield line
+
+
+def _as_sentence(distribution: re.Match[str]) -> str:
+    """A distribution states a move only if it is certain. Otherwise it undoes what came before."""
+    chances = re.findall(r"(A\d)\D+?([\d.]+)", distribution[0])
+    possible = [label for label, chance in chances if chance.strip("0.")]
+    return f"\nMove: {possible[0]}\n" if len(possible) == 1 else "\nOn reflection, it is open.\n"
