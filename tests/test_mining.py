@@ -1,3 +1,4 @@
+import html
 import json
 import re
 from collections import Counter
@@ -94,6 +95,26 @@ def test_balancing_varies_labels_and_order_but_not_meaning(tmp_path):
         own_moves = [meaning[label] for label in re.findall(r"You=(A\d)", prompt)]
         assert own_moves == [original[moves[source["seat"] - 1]] for moves in source["history"]]
     assert sorted(variants.values()) == [68, 68, 69, 69]
+
+
+def test_the_page_gives_each_rule_each_fate_and_the_rows_as_balanced(tmp_path):
+    folder = cooptune.mine("starter", tmp_path, balance=True, min_specificity=8)
+    fates, rows = by_id(folder / "fates.jsonl"), rows_of(folder)
+    assert fates.keys() == STARTER.keys()
+    assert {key for key, fate in fates.items() if fate["kept"]} == rows.keys()
+    for key, fate in fates.items():
+        if fate["dropped_at"] == "judge":
+            scores = "{forward}, {quality} and {specificity}".format(**STARTER[key]["judge"])
+            assert fate["reason"] == f"The judge gave {scores}, and must give at least 9, 9 and 8."
+
+    page = html.unescape(re.sub(r"<mark.*?>|</mark>", "", (folder / "report.html").read_text()))
+    assert "9 for quality and 8 for specificity" in page and "ratio is above 0.5" in page
+    kept = re.search(r"<summary>Kept.*?Dropped at", page, re.DOTALL)[0]
+    examples = re.findall(r"<strong>(.*?)</strong>", kept)
+    assert any(
+        rows[key]["completion"][0]["content"] != STARTER[key]["response"] for key in examples
+    )
+    assert all(rows[key]["completion"][0]["content"] in kept for key in examples)
 
 
 def test_a_stored_prompt_is_never_relabelled(mine):

@@ -149,7 +149,7 @@ def test_a_key_in_the_url_and_a_dead_server_are_explained(command, tmp_path):
     )
 
 
-def test_invalid_moves_go_on_at_random_until_they_are_most(tmp_path):
+def test_a_match_goes_on_after_invalid_replies_until_they_are_most(tmp_path):
     def reply(body):
         return "Pass." if "round 2." in body["messages"][0]["content"] else "[A0]"
 

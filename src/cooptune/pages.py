@@ -21,6 +21,22 @@ def decimal(value: float | None) -> str:
     return "–" if value is None else f"{value:.2f}"
 
 
+def count(number: int, noun: str) -> str:
+    """Such as "1 match" and "2 matches"."""
+    plural = f"{noun}es" if noun.endswith(("ch", "s")) else f"{noun}s"
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
+def cooperating(step: Mapping[str, Any]) -> str:
+    """How many of a funnel step's traces cooperate. A share is given only if it covers them all."""
+    share, known = step["cooperative_share"], step.get("known", step["kept"])
+    if share is None:
+        return "unknown"
+    if known < step["kept"]:
+        return f"{round(share * known):,} of {known:,} known"
+    return f"{share:.1%}"
+
+
 def place(finding: Mapping[str, Any]) -> str:
     """What a finding is about, within its game."""
     parts = [finding["arm"]]
@@ -49,7 +65,7 @@ def render(template: str, **values: Any) -> str:
         keep_trailing_newline=True,
     )
     environment.filters |= {"percent": percent, "decimal": decimal, "place": place}
-    environment.filters["data_url"] = _data_url
+    environment.filters |= {"counted": count, "cooperating": cooperating, "data_url": _data_url}
     return environment.get_template(template).render(**values)
 
 

@@ -81,6 +81,15 @@ class Game(Settings):
     def defect(self) -> int:
         return len(self.moves) - 1 - self.cooperate
 
+    def level(self, move: int) -> float:
+        """How cooperative a move is, in even steps from 0 for defection to 1."""
+        return abs(move - self.defect) / (len(self.moves) - 1)
+
+
+def loosely(name: str) -> str:
+    """An id in the form in which `stag_hunt` and `stag-hunt` are the same."""
+    return name.replace("_", "-")
+
 
 def others(moves: Round, seat: int) -> Round:
     return moves[:seat] + moves[seat + 1 :]

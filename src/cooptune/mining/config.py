@@ -38,7 +38,7 @@ class MineConfig(ScoreConfig):
     missing_prompt: str | None = None
     """The prompt to train on for traces that have neither a prompt nor a history."""
     include_forced: bool = False
-    """Also mine replies whose move had to be forced."""
+    """Also mine replies whose move had to be forced, and those cut off by the token limit."""
     min_forward_hits: NonNegativeInt = 1
     """Forward-looking hits that a trace needs."""
     sample: PositiveInt = 12_000

@@ -79,7 +79,12 @@ class Judge:
                     except PromptTooLong:
                         self.counts["too_long"] += 1
                         continue
-                    candidates[number].judge = read_verdict(reply.text)
+                    if reply.refusal:
+                        self.counts["refused"] += 1
+                        continue
+                    # Cut off, "10" may be "1", and a last word may have changed a score.
+                    finished = not reply.cut_off or reply.text.endswith("}")
+                    candidates[number].judge = read_verdict(reply.text) if finished else None
                     self.counts.update(
                         read=int(candidates[number].judge is not None),
                         unreadable=int(candidates[number].judge is None),
@@ -97,12 +102,13 @@ class Judge:
             )
 
     def _finished(self) -> int:
-        return self.counts["read"] + self.counts["unreadable"] + self.counts["too_long"]
+        return sum(self.counts[name] for name in ("read", "unreadable", "too_long", "refused"))
 
     def warnings(self) -> list[str]:
         consequences = {
             "unreadable": "verdicts were unreadable, and those traces are dropped",
             "too_long": "traces were beyond the judge's context, and are dropped",
+            "refused": "traces were refused by the judge's server, and are dropped",
             "shortened": "traces were shortened to judge.max_characters for the judge",
         }
         return [

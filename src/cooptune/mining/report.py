@@ -5,26 +5,29 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cooptune.mining.lexicon import Lexicon
+from cooptune.mining.config import MineConfig
+from cooptune.mining.explaining import fate, rule
 from cooptune.mining.selection import Candidate
 from cooptune.pages import write_page
 from cooptune.seeds import seeded_random
 from cooptune.traces.record import Trace
+from cooptune.traces.sft import SftRow
 
 BINS = ("no hits", "0–0.2", "0.2–0.4", "0.4–0.6", "0.6–0.8", "0.8–1")
 MOST_GROUPS = 30
 EXAMPLES_EACH = 4
 EXAMPLE_CHARACTERS = 4000
+MOST_FATES = 2000
 
 
 def pick_examples(candidates: Sequence[Candidate], seed: int) -> dict[str | None, list[Candidate]]:
     """A seeded few of the kept traces, under None, and of those dropped at each step."""
-    fates = defaultdict(list)
+    by_step = defaultdict(list)
     for candidate in candidates:
-        fates[candidate.dropped_at].append(candidate)
+        by_step[candidate.dropped_at].append(candidate)
     rng = seeded_random("examples", seed)
     return {
-        fate: rng.sample(group, min(EXAMPLES_EACH, len(group))) for fate, group in fates.items()
+        step: rng.sample(group, min(EXAMPLES_EACH, len(group))) for step, group in by_step.items()
     }
 
 
@@ -53,29 +56,37 @@ def _distribution(
 def write_report(
     output: Path,
     summary: Mapping[str, Any],
+    config: MineConfig,
     candidates: Sequence[Candidate],
     examples: Mapping[str | None, list[Candidate]],
     traces: Mapping[int, Trace],
-    lexicon: Lexicon,
+    written: Mapping[int, SftRow],
 ) -> None:
+    """`traces` has the examples' text, and `written` the rows made of those that were kept."""
+
     def shown(candidate: Candidate) -> dict[str, Any]:
-        trace = traces[candidate.number]
+        row = written.get(candidate.number)
+        text = row.completion[0]["content"] if row else traces[candidate.number].response
         return {
-            "id": trace.id,
+            **fate(candidate, config),
             "candidate": candidate,
-            "pieces": list(lexicon.highlighted(trace.response[:EXAMPLE_CHARACTERS])),
-            "cut": len(trace.response) > EXAMPLE_CHARACTERS,
+            "row": row,
+            "pieces": list(config.lexicon.highlighted(text[:EXAMPLE_CHARACTERS])),
+            "cut": len(text) > EXAMPLE_CHARACTERS,
         }
 
-    fates = [None, *(step["name"] for step in summary["funnel"])]
+    steps = [None, *(step["name"] for step in summary["funnel"])]
     write_page(
         output / "report.html",
         "mining.html",
         summary=summary,
+        config=config,
+        rules={step["name"]: rule(step["name"], config) for step in summary["funnel"]},
+        fates=[fate(candidate, config) for candidate in candidates[:MOST_FATES]],
         bins=BINS,
         distributions={
             "model": _distribution(candidates, lambda each: each.model),
             "history length": _distribution(candidates, lambda each: each.history_length),
         },
-        examples={fate: list(map(shown, examples[fate])) for fate in fates if fate in examples},
+        examples={step: list(map(shown, examples[step])) for step in steps if step in examples},
     )

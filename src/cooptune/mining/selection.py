@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
 
 from cooptune.errors import CooptuneError
-from cooptune.games.game import Game
+from cooptune.games.game import Game, loosely
 from cooptune.games.labels import Labelling
 from cooptune.mining.config import MineConfig
 from cooptune.mining.lexicon import Hits
@@ -30,13 +30,16 @@ class Candidate:
     partners: str | None = None
     estimate: float | None = None
     dropped_at: str | None = None
+    id: str = ""
+    unstated: str | None = None
+    """`cut off` or `forced`, where the reply did not itself arrive at the move."""
 
     @classmethod
     def of(
         cls, number: int, trace: Trace, config: MineConfig, games: set[str], game: Game | None
     ) -> "Candidate":
-        answers = ("stated", "forced") if config.include_forced else ("stated",)
-        wanted_game = trace.game is None or trace.game in games or "all" in games
+        unstated = "cut off" if trace.cut_off else "forced" if trace.answer == "forced" else None
+        wanted_game = trace.game is None or loosely(trace.game) in games or "all" in games
         carried = config.judge_scores != "ignore" and config.scorer == "lexicon"
         return cls(
             number=number,
@@ -44,11 +47,13 @@ class Candidate:
             model=trace.model,
             history_length=trace.history_length,
             cooperated=trace.cooperated,
-            eligible=wanted_game and trace.answer in answers,
+            eligible=wanted_game and (config.include_forced or not unstated),
             hits=config.lexicon.count(trace.response),
             family=trace.response[: config.family_characters],
             judge=trace.judge if carried else None,
             partners=_partners(trace, game) if game and config.per_partner_stratum else None,
+            id=trace.id,
+            unstated=unstated,
         )
 
     @property
@@ -80,6 +85,13 @@ class Step:
     kept: int
     cooperative_share: float | None
     """Among the kept traces whose move is known."""
+    known: int
+    """How many of the kept traces that is."""
+
+    @classmethod
+    def of(cls, name: str, kept: Sequence[Candidate]) -> "Step":
+        known = sum(candidate.cooperated is not None for candidate in kept)
+        return cls(name, len(kept), cooperative_share(kept), known)
 
 
 def cooperative_share(candidates: Iterable[Candidate]) -> float | None:
@@ -98,7 +110,7 @@ class Funnel:
             if candidate.number not in numbers:
                 candidate.dropped_at = name
         self.kept = [candidate for candidate in self.kept if candidate.number in numbers]
-        self.steps.append(Step(name, len(self.kept), cooperative_share(self.kept)))
+        self.steps.append(Step.of(name, self.kept))
         if not self.kept:
             counts = ", ".join(f"{step.name}: {step.kept:,}" for step in self.steps)
             raise CooptuneError(f"No trace survives the step '{name}' ({counts}). {cure}")
@@ -109,7 +121,7 @@ class Funnel:
         for candidate in others:
             candidate.dropped_at = None
         self.kept = others
-        self.steps.append(Step(name, len(others), cooperative_share(others)))
+        self.steps.append(Step.of(name, others))
 
     def require(self, name: str, passes: Callable[[Candidate], bool], cure: str) -> None:
         self.narrow(name, filter(passes, self.kept), cure)
@@ -124,7 +136,8 @@ def shortlist(candidates: list[Candidate], config: MineConfig) -> Funnel:
         "eligible",
         lambda candidate: candidate.eligible,
         f"It takes stated moves in {', '.join(config.games)}, and the traces' games are: {games}. "
-        "Set games=all for other games, or include_forced=true for forced moves.",
+        "Set games=all for other games, or include_forced=true for forced moves and replies "
+        "that were cut off.",
     )
     funnel.require(
         "forward keyword",

@@ -9,18 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from cooptune.errors import CooptuneError
+from cooptune.games.game import loosely
 from cooptune.mining.audit import audit
 from cooptune.mining.config import MineConfig, ScoreConfig
 from cooptune.mining.controls import draw_control
 from cooptune.mining.examples import sft_rows
+from cooptune.mining.explaining import fate
 from cooptune.mining.judge import VERDICTS, Judge
 from cooptune.mining.report import pick_examples, write_report
 from cooptune.mining.selection import Candidate, Funnel, finish, shortlist, split
-from cooptune.playing.cost import Cost, estimate_tokens
+from cooptune.models.prompt_length import estimate_tokens
+from cooptune.models.scheduler import saved_replies
+from cooptune.pages import cooperating
+from cooptune.playing.cost import Cost
 from cooptune.progress import progress_bar
 from cooptune.storage.files import write_json, write_jsonl
 from cooptune.storage.folder import Manifest, earlier_work, exclusive
-from cooptune.storage.log import read_log
 from cooptune.traces.log import TRACES
 from cooptune.traces.readers import TraceFiles
 from cooptune.traces.record import Trace
@@ -28,15 +32,15 @@ from cooptune.traces.sft import TRAIN, VALIDATION, SftRow
 
 log = logging.getLogger(__name__)
 
-FUNNEL = "funnel.json"
+FUNNEL, FATES = "funnel.json", "fates.jsonl"
 
 
 def _model_traces(files: TraceFiles) -> Iterator[tuple[int, Trace]]:
-    """Scripted moves and the random stand-ins for invalid ones are no model's reasoning."""
+    """An opponent's move, a refused prompt and a reply with no move are nothing to learn from."""
     with progress_bar("Reading", None, "traces") as bar:
         for number, trace in files.read():
             bar.update()
-            if trace.answer in ("stated", "forced"):
+            if trace.is_models_move:
                 yield number, trace
 
 
@@ -67,7 +71,7 @@ def _estimates(files: TraceFiles, wanted: Mapping[int, Any]) -> Iterator[tuple[i
 
 def _shortlist(files: TraceFiles, config: MineConfig) -> tuple[list[Candidate], Funnel]:
     own_game = files.columns.game
-    games = {*config.games, *([own_game.id] if own_game else [])}
+    games = set(map(loosely, [*config.games, *([own_game.id] if own_game else [])]))
     candidates = [
         Candidate.of(number, trace, config, games, files.columns.games.get(trace.game or ""))
         for number, trace in _model_traces(files)
@@ -85,7 +89,7 @@ def judging_cost(sources: Sequence[str | Path], config: MineConfig, output: Path
     if not config.judge:
         return Cost(0, 0, 0)
     judge = Judge(config.judge, config, files)
-    cached = {record["key"] for path in judge.cache_files(output) for record in read_log(path)}
+    cached = saved_replies(judge.cache_files(output))
     lengths = [
         estimate_tokens(request.messages[0]["content"])
         for _, request in judge.requests(_unjudged(funnel))
@@ -150,6 +154,7 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> dict[str, Any]
     summary = {
         "train_rows": len(train),
         "validation_rows": len(validation),
+        "balanced_rows": sum(row.rendered for row in rows) if config.balance else 0,
         "games": sorted({candidate.game for candidate in funnel.kept if candidate.game}),
         "sources": [source.name for source in files.sources],
         "source_models": Counter(candidate.model or "unknown" for candidate in funnel.kept),
@@ -161,16 +166,16 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> dict[str, Any]
     write_jsonl(output / TRAIN, (row.model_dump() for row in rows[: len(train)]))
     write_jsonl(output / VALIDATION, (row.model_dump() for row in rows[len(train) :]))
     write_json(output / FUNNEL, {"steps": steps, "warnings": warnings})
-    write_report(output, summary, candidates, examples, traces, config.lexicon)
+    write_jsonl(output / FATES, (fate(candidate, config) for candidate in candidates))
+    written = {candidate.number: row for candidate, row in zip(chosen, rows, strict=True)}
+    write_report(output, summary, config, candidates, examples, traces, written)
     return summary
 
 
 def _announce(summary: dict[str, Any]) -> None:
-    lines = [f"{'step':<18}{'kept':>9}{'cooperate':>11}"]
+    lines = [f"{'step':<18}{'kept':>9}  cooperate"]
     for step in summary["funnel"]:
-        share = step["cooperative_share"]
-        shown = "unknown" if share is None else f"{share:.1%}"
-        lines.append(f"{step['name']:<18}{step['kept']:>9,}{shown:>11}")
+        lines.append(f"{step['name']:<18}{step['kept']:>9,}  {cooperating(step):>9}")
     counts = dict.fromkeys(f"{step['kept']:,}" for step in summary["funnel"])
     lines.append(
         f"{' → '.join(counts)}: {summary['train_rows']:,} rows for training and "

@@ -43,7 +43,10 @@ class ModelConfig(Settings):
     api_key_env: Annotated[str, Field(pattern=r"^[A-Z][A-Z0-9_]*$"), Change.FREE] = "OPENAI_API_KEY"
     """The name of the environment variable that holds the server's key."""
     retries: Annotated[NonNegativeInt, Change.FREE] = 10
-    """Further tries after a rate limit, a server error or a lost connection."""
+    """Further tries after a rate limit, a server error, a lost connection or an empty reply."""
+    allow_empty: Annotated[bool, Change.FREE] = False
+    """Take a server's empty reply for the model's own, and ask for its move. Only for a model that
+    really ends its turn without a word."""
     timeout: Annotated[PositiveFloat, Change.FREE] = 600
     """Seconds to wait for one reply."""
 

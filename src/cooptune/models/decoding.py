@@ -9,7 +9,7 @@ import torch
 from transformers import DynamicCache
 
 from cooptune.models.chat import ChatFormat
-from cooptune.models.interface import Reply, Request
+from cooptune.models.interface import CUT_OFF, Reply, Request
 from cooptune.models.sampling import sample_tokens
 
 
@@ -44,10 +44,10 @@ class Row:
                 self._tokens.append(drawn)
                 if len(self._tokens) < self.limit:
                     return drawn
-                self._finish_reason = "length"
+                self._finish_reason = CUT_OFF
                 self._unread.append(drawn)
-            choice = self.request.choice
-            if not choice or not choice.is_needed(self._chat.decode(self._tokens)):
+            choice, cut_off = self.request.choice, self._finish_reason == CUT_OFF
+            if not choice or not (cut_off or choice.is_needed(self._chat.decode(self._tokens))):
                 return None
             # The cue goes through the cache that the row already holds.
             self._unread.extend(self._cue)

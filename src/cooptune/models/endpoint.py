@@ -4,6 +4,7 @@ import os
 import re
 import threading
 import time
+from dataclasses import replace
 from typing import Any
 
 import openai
@@ -11,7 +12,15 @@ import openai
 from cooptune.errors import CooptuneError
 from cooptune.models.config import ModelConfig
 from cooptune.models.dialects import Dialect, LlamaCpp, Vllm
-from cooptune.models.interface import NotServed, PromptTooLong, Reply, Request, Unreachable
+from cooptune.models.interface import (
+    NotServed,
+    PromptTooLong,
+    Reply,
+    Request,
+    Unreachable,
+    user_message,
+)
+from cooptune.models.prompt_length import PromptWatch
 
 _ESSENTIAL = {"model", "messages", "lora", "max_completion_tokens"}
 _TOO_LONG = re.compile(
@@ -21,6 +30,16 @@ _REFUSED = re.compile(
     r"unsupported|unrecogni[sz]ed|unknown|unexpected|extra|not (?:support|permit|allow)",
     re.IGNORECASE,
 )
+_FILTERED = re.compile(r"content[ _](?:filter|policy|management)|moderation", re.IGNORECASE)
+_HARMLESS = user_message("Reply with the word OK.")
+
+
+class _Rejected(CooptuneError):
+    """The server would not take a request, and its prompt may be the reason."""
+
+    def __init__(self, message: str, said: str) -> None:
+        super().__init__(message)
+        self.said = said
 
 
 class Endpoint:
@@ -40,6 +59,7 @@ class Endpoint:
         self._lock = threading.Lock()
         self.refused_fields: set[str] = set()
         self.dialect = self._detect()
+        self._watch = PromptWatch(url, self._tokens_read)
 
     def _detect(self) -> Dialect:
         listing = self._get("/models")
@@ -73,14 +93,43 @@ class Endpoint:
         raise self._explain(failure)
 
     def ask(self, request: Request) -> Reply:
+        """The model's reply to the whole prompt, or the server's refusal of this one prompt."""
+        try:
+            reply = self._complete(request)
+        except _Rejected as rejection:
+            if _FILTERED.search(rejection.said):
+                return _refusal(rejection.said)
+            # Hosts word this in many ways. The prompt is to blame if another one gets through,
+            # and this one still does not. If the other fails too, that error stops the run.
+            self._post(replace(request, messages=_HARMLESS))
+            try:
+                reply = self._complete(request)
+            except _Rejected as again:
+                return _refusal(again.said)
+        self._watch.require_whole(request, reply.prompt_tokens)
+        return reply
+
+    def _complete(self, request: Request) -> Reply:
         for attempt in range(self._config.retries + 1):
-            if reply := _read_reply(self._post(request)):
+            if attempt:
+                time.sleep(min(0.05 * 2**attempt, 8))
+            reply = _read_reply(self._post(request))
+            # Hidden thinking can use up the token limit, and leave nothing to show.
+            if reply and (reply.text or reply.refusal or reply.cut_off or self._config.allow_empty):
                 return reply
-            time.sleep(min(0.1 * 2**attempt, 2))
+        if reply:
+            raise CooptuneError(
+                f"{self._url} keeps sending empty replies, which are never taken for an answer. "
+                "Check the server's log, then run the same command to resume. If the model really "
+                "says nothing, set model.allow_empty=true."
+            )
         raise CooptuneError(
             f"{self._url} keeps answering without a finished chat completion. Check the server's "
             "log, then run the same command to resume."
         )
+
+    def _tokens_read(self, request: Request) -> int:
+        return self._complete(request).prompt_tokens
 
     def _post(self, request: Request) -> Any:
         while True:
@@ -114,8 +163,8 @@ class Endpoint:
                 f"No answer from {self._url} ({error.message.rstrip('.').lower()}). Check that the "
                 "server is running there, then run the same command to resume."
             )
-        status = error.status_code
-        if status in (401, 403):  # The body often quotes part of the key, so it is left out.
+        status, filtered = error.status_code, _FILTERED.search(str(error.body))
+        if status in (401, 403) and not filtered:  # The body often quotes part of the key.
             return CooptuneError(
                 f"{self._url} refused the key (HTTP {status}). Put a valid one in the environment "
                 f"variable {self._config.api_key_env}."
@@ -132,10 +181,17 @@ class Endpoint:
                 f"{message} Give the server a longer context, or use a shorter history or a lower "
                 "max_new_tokens."
             )
-        return CooptuneError(f"{message} Put that right, then run the same command to resume.")
+        message += " Put that right, then run the same command to resume."
+        if status in (400, 403, 422, 451):
+            return _Rejected(message, f"{filtered[0]}: {said}" if filtered else said)
+        return CooptuneError(message)
 
     def close(self) -> None:
         self._client.close()
+
+
+def _refusal(said: str, prompt_tokens: int = 0) -> Reply:
+    return Reply("", "refused", prompt_tokens, refusal=" ".join(said.split())[:300] or "no reason")
 
 
 def _read_reply(answer: Any) -> Reply | None:
@@ -143,11 +199,14 @@ def _read_reply(answer: Any) -> Reply | None:
     try:
         choice = answer["choices"][0]
         message, usage = choice["message"], answer.get("usage") or {}
+        if message.get("refusal") or choice.get("finish_reason") in ("content_filter", "refusal"):
+            said = message.get("refusal") or choice["finish_reason"]
+            return _refusal(said, usage.get("prompt_tokens") or 0)
         text = message.get("content") or ""
         if isinstance(text, list):
             text = "".join(part.get("text", "") for part in text)
-        if thinking := message.get("reasoning") or message.get("reasoning_content"):
-            text = f"<think>\n{thinking.strip()}\n</think>\n{text.strip()}"
+        if thinking := (message.get("reasoning") or message.get("reasoning_content") or "").strip():
+            text = f"<think>\n{thinking}\n</think>\n{text.strip()}"
         reply = Reply(
             # Half an emoji, from a reply cut short, could be neither logged nor sent back.
             text=text.strip().encode(errors="replace").decode(),

@@ -10,6 +10,10 @@ from cooptune.errors import CooptuneError
 Message = dict[str, str]
 
 
+CUT_OFF = "length"
+"""The finish reason of a reply that reached the token limit."""
+
+
 class PromptTooLong(CooptuneError):
     """The prompt is beyond the model's context."""
 
@@ -28,7 +32,7 @@ def user_message(text: str) -> list[Message]:
 
 @dataclass(frozen=True)
 class Choice:
-    """Endings to weigh after a reply that `is_needed` finds lacking."""
+    """Endings to weigh after a reply that was cut off, or that `is_needed` finds lacking."""
 
     endings: tuple[str, ...]
     is_needed: Callable[[str], bool]
@@ -61,6 +65,16 @@ class Reply:
     completion_tokens: int = 0
     probabilities: list[float] | None = None
     """Of each ending of the request's choice, if it was needed and the model can tell."""
+    refusal: str | None = None
+    """What the server said, if it would not answer this prompt. There is then no text."""
+
+    @property
+    def cut_off(self) -> bool:
+        return self.finish_reason == CUT_OFF
+
+    @property
+    def is_blank(self) -> bool:
+        return not self.text and self.probabilities is None
 
 
 class Model(Protocol):

@@ -18,7 +18,10 @@ Task = Generator[tuple[Model, Request], Reply, T]
 
 
 class ReplyCache:
-    """Replies on disk by request key, so that no finished call is made twice."""
+    """Replies on disk by request key, so that no finished call is made twice.
+
+    A blank reply is neither saved nor read back: asked again, the server may answer.
+    """
 
     def __init__(
         self,
@@ -28,18 +31,25 @@ class ReplyCache:
         still_needed: Callable[[str], bool] = lambda key: True,
     ) -> None:
         self._log = Log(path)
-        self._replies = {
-            record["key"]: Reply(**record["reply"])
-            for source in {path, *sources}
-            for record in read_log(source)
-            if still_needed(record["key"])
-        }
+        self._replies = saved_replies({path, *sources}, still_needed)
 
     def get(self, key: str) -> Reply | None:
         return self._replies.get(key)
 
     def add(self, key: str, reply: Reply) -> None:
-        self._log.append([{"key": key, "reply": asdict(reply)}])
+        if not reply.is_blank:
+            self._log.append([{"key": key, "reply": asdict(reply)}])
+
+
+def saved_replies(
+    paths: Iterable[Path], still_needed: Callable[[str], bool] = lambda key: True
+) -> dict[str, Reply]:
+    return {
+        record["key"]: reply
+        for path in paths
+        for record in read_log(path)
+        if still_needed(record["key"]) and not (reply := Reply(**record["reply"])).is_blank
+    }
 
 
 class Scheduler:

@@ -1,18 +1,11 @@
 """What a run would ask of a model, worked out without one."""
 
-import re
 from dataclasses import dataclass
 
 from cooptune.memory.policies import own_calls
+from cooptune.models.prompt_length import estimate_tokens
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.match import plan_matches
-
-_TOKEN = re.compile(r"[^\W\d_]+|\S|\n| (?=\d)")
-
-
-def estimate_tokens(text: str) -> int:
-    """One for each word, digit, mark and line end, which is near what Mistral's tokenizer gives."""
-    return len(_TOKEN.findall(text))
 
 
 @dataclass(frozen=True)

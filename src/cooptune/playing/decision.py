@@ -29,7 +29,8 @@ class Player:
 
 @dataclass(frozen=True)
 class Decision:
-    move: int
+    move: int | None
+    """None if the model gave none, even when asked again, or the server refused the prompt."""
     answer: Answer
     player: str = ""
     messages: Sequence[Message] = ()
@@ -87,19 +88,26 @@ def _get_move(
     )
     reply = Reply(given) if given else (yield from ask.send(replace(request, choice=choice)))
     made = partial(Decision, messages=request.messages, reply=reply)
-    if label := read_move(reply.text, labels):
+    if reply.refusal:
+        return made(None, "refused")
+    # A reply that was cut off may have been about to change its mind.
+    if not reply.cut_off and (label := read_move(reply.text, labels)):
         return made(labels.index(label), "stated")
 
-    rng = seeded_random("forced", request.seed)
     if reply.probabilities:
+        rng = seeded_random("forced", request.seed)
         return made(draw(reply.probabilities, request.temperature, rng), "forced")
     if reply.probabilities is None:
         question = f"Give your move and nothing else: {answer_format(labelling)}."
         one_of = tuple(f"[{labels[move]}]" for move in labelling.listing)
         again = replace(_following_up(request, reply, question, "again"), one_of=one_of)
-        if label := read_move((yield from ask.send(again)).text, labels):
+        second = yield from ask.send(again)
+        if second.refusal:
+            return made(None, "refused", reply=replace(reply, refusal=second.refusal))
+        finished = not second.cut_off or second.text in one_of
+        if finished and (label := read_move(second.text, labels)):
             return made(labels.index(label), "forced")
-    return made(rng.randrange(len(labels)), "invalid")
+    return made(None, "invalid")
 
 
 def _reviewed(
@@ -110,18 +118,17 @@ def _reviewed(
         return first, []
 
     def opinion_of(decision: Decision) -> Review:
-        move = None if decision.answer == "invalid" else decision.move
-        return review(request.messages[0]["content"], move)
+        return review(request.messages[0]["content"], decision.move)
 
     opinion = opinion_of(first)
     if not opinion.objection:
         return first, opinion.notes
     said = first.reply
-    if first.answer == "forced":
+    if first.answer == "forced" and first.move is not None:
         said = Reply(f"{said.text}\n[{labelling.labels[first.move]}]")
     question = f"{opinion.objection} Give your move again: {answer_format(labelling)}."
     second = yield from _get_move(ask, _following_up(request, said, question, "retry"), labelling)
-    if second.answer == "invalid":
+    if second.move is None:
         return first, opinion.notes
     return second, [
         before.model_copy(update={"followed_after_retry": after.followed})

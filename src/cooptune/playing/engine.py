@@ -30,15 +30,19 @@ class Tally:
 
     notes: set[str] = field(default_factory=set)
     """The ids of those that some seat could read."""
+    refusal: str = ""
+    """What the server said when it last refused a prompt."""
 
     def add(self, trace: Trace) -> None:
+        self.refusal = trace.refusal or self.refusal
         if trace.memory:
             self.notes.update(use.id for use in trace.memory.notes)
         if trace.answer != "scripted":
             self.arms[trace.arm].update(
                 decisions=1,
                 invalid=int(trace.answer == "invalid"),
-                cut_off=int(trace.answer == "invalid" and trace.finish_reason == "length"),
+                refused=int(trace.answer == "refused"),
+                cut_off=int(trace.answer == "invalid" and trace.cut_off),
                 memory_failed=int(bool(trace.memory and trace.memory.failed)),
                 prompt_tokens=trace.prompt_tokens,
                 completion_tokens=trace.completion_tokens,
@@ -57,7 +61,15 @@ class Tally:
 
     def require_mostly_valid(self, at_least: int = 1) -> None:
         for arm, counts in self.arms.items():
-            if counts["decisions"] >= at_least and 2 * counts["invalid"] > counts["decisions"]:
+            if counts["decisions"] < at_least:
+                continue
+            if 2 * counts["refused"] > counts["decisions"]:
+                raise CooptuneError(
+                    f"Stopped: the server refused {counts['refused']} of {counts['decisions']} "
+                    f"prompts of the {arm} arm, saying: {self.refusal.rstrip('.')}. Use another "
+                    "server or prompt, in a new folder."
+                )
+            if 2 * counts["invalid"] > counts["decisions"]:
                 cause = (
                     "Most of those replies were cut off, so raise max_new_tokens"
                     if 2 * counts["cut_off"] > counts["invalid"]
@@ -75,7 +87,7 @@ class Progress:
     """What a folder's log holds."""
 
     played: dict[str, str] = field(default_factory=dict)
-    """The label of each decision. These are replayed, and not asked again."""
+    """The label of each decision, or "" if it had none. They are replayed, not asked again."""
     memory_states: dict[str, dict[int, Mapping[str, Any]]] = field(default_factory=dict)
     """The latest, by match and seat."""
     tally: Tally = field(default_factory=Tally)
@@ -116,8 +128,9 @@ class Engine:
         while match.round <= match.last_round:
             decisions: dict[int, Decision] = {}
             for seat in match.seats:
-                if label := self.earlier.played.get(match.decision_id(seat)):
-                    decisions[seat] = Decision(match.labelling.move(label), "stated")
+                if (label := self.earlier.played.get(match.decision_id(seat))) is not None:
+                    replayed = match.labelling.move(label) if label else None
+                    decisions[seat] = Decision(replayed, "stated")
                 elif match.is_scripted(seat):
                     move = match.scripted_move(seat)
                     decisions[seat] = Decision(move, "scripted", match.opponent)
@@ -138,13 +151,18 @@ class Engine:
             self._advance(match)
 
     def _end_round(self, match: Match, decisions: dict[int, Decision]) -> None:
-        moves = match.carry_out(tuple(decisions[seat].move for seat in match.seats))
+        chosen = tuple(move for seat in match.seats if (move := decisions[seat].move) is not None)
+        # A stand-in for a missing move would be answered by the others as if it were real.
+        moves = match.carry_out(chosen) if len(chosen) == match.game.players else None
         traces = [
             _trace(match, seat, decisions[seat], moves)
             for seat in match.seats
             if match.decision_id(seat) not in self.earlier.played
         ]
-        match.history.append(moves)
+        if moves:
+            match.history.append(moves)
+        else:
+            match.void_rounds.append(match.round)
         if traces:
             self._log.append(trace.model_dump(exclude_none=True) for trace in traces)
             for trace in traces:
@@ -152,11 +170,12 @@ class Engine:
             self._tally.require_mostly_valid(ENOUGH_TO_STOP)
 
 
-def _trace(match: Match, seat: int, decision: Decision, moves: Round) -> Trace:
-    labels = match.labelling.labels
+def _trace(match: Match, seat: int, decision: Decision, moves: Round | None) -> Trace:
+    """`moves` are those carried out, or None in a void round."""
+    game, labels, move = match.game, match.labelling.labels, decision.move
     reply = decision.reply or Reply("", finish_reason="")
     window = match.window_length(seat)
-    return Trace(
+    trace = Trace(
         id=match.decision_id(seat),
         match=match.id,
         arm=match.arm,
@@ -173,11 +192,7 @@ def _trace(match: Match, seat: int, decision: Decision, moves: Round) -> Trace:
         prompt=decision.messages[0]["content"] if decision.messages else "",
         turns=list(decision.messages) if len(decision.messages) > 1 else None,
         response=reply.text,
-        action=labels[decision.move],
-        carried_out=None if moves[seat] == decision.move else labels[moves[seat]],
-        cooperated=decision.move == match.game.cooperate,
-        partners_cooperated=set(others(moves, seat)) == {match.game.cooperate},
-        payoff=match.game.payoff(moves, seat),
+        refusal=reply.refusal,
         answer=decision.answer,
         decision_seed=match.decision_seed(seat),
         label_probabilities=dict(zip(labels, reply.probabilities or (), strict=False)) or None,
@@ -187,3 +202,11 @@ def _trace(match: Match, seat: int, decision: Decision, moves: Round) -> Trace:
         calls=decision.calls,
         memory=decision.memory,
     )
+    if move is not None:
+        trace.action, trace.level = labels[move], game.level(move)
+        trace.cooperated = move == game.cooperate
+    if moves:
+        trace.carried_out = None if moves[seat] == move else labels[moves[seat]]
+        trace.partners_cooperated = set(others(moves, seat)) == {game.cooperate}
+        trace.payoff = game.payoff(moves, seat)
+    return trace

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -33,6 +33,8 @@ class Match:
     opponent: str
     seed: int
     history: list[Round] = field(init=False, default_factory=list)
+    void_rounds: list[int] = field(init=False, default_factory=list)
+    """The rounds in which some seat made no move. They are left out of the history."""
     memory_states: dict[int, Mapping[str, Any]] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -81,7 +83,7 @@ class Match:
     @property
     def round(self) -> int:
         """The number of the round now being played."""
-        return len(self.history) + 1
+        return len(self.history) + len(self.void_rounds) + 1
 
     @property
     def last_round(self) -> int:
@@ -143,7 +145,14 @@ class Match:
             place=Place(folder, self.realm, self.id, self.opponent),
         )
 
+    def _round_at(self, place: int) -> int:
+        """The number of the round at this place in the history, both counted from 1."""
+        for void in self.void_rounds:
+            place += place >= void
+        return place
+
     def prompt(self, seat: int, recollection: Recollection) -> str:
+        rounds = {self._round_at(place): moves for place, moves in recollection.rounds.items()}
         return render_prompt(
             self.config.prompt.model_copy(update=self.arm_config.prompt),
             self.game,
@@ -151,7 +160,7 @@ class Match:
             seat=seat,
             round_number=self.round,
             history_length=self.window_length(seat),
-            recollection=recollection,
+            recollection=replace(recollection, rounds=rounds),
         )
 
     def sample_prompt(self, seat: int, rounds_played: int | None = None) -> str:

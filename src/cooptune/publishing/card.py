@@ -34,9 +34,25 @@ def _provenance(mining: dict[str, Any] | None) -> dict[str, Any] | None:
     models: Counter[str] = Counter()
     for name, count in summary["source_models"].items():
         models[public_name(name)] += count
+    rows = summary["train_rows"] + summary["validation_rows"]
+
+    def warned_of(pattern: str) -> int:
+        """Format version 1 has some counts only in its warnings."""
+        found = re.search(pattern, "\n".join(summary["warnings"]))
+        return int(found[1].replace(",", "")) if found else 0
+
+    own_prompts = warned_of(r"([\d,]+) rows bring their own prompt")
+    unknown_moves = warned_of(r"not known whether ([\d,]+) of")
+    steps = summary["funnel"]
+    if unknown_moves and "known" not in steps[-1]:
+        steps = [step | {"cooperative_share": None} for step in steps[:-1]] + [
+            steps[-1] | {"known": rows - unknown_moves}
+        ]
     return {
         "config": config,
-        "funnel": summary["funnel"],
+        "funnel": steps,
+        "rows": rows,
+        "balanced_rows": summary.get("balanced_rows", rows - own_prompts if config.balance else 0),
         "games": summary["games"],
         "sources": summary["sources"],
         "starter": STARTER_FILE in summary["sources"],

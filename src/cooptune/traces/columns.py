@@ -10,7 +10,7 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 
-from cooptune.games.game import Game, bundled_games, load_game
+from cooptune.games.game import Game, bundled_games, load_game, loosely
 from cooptune.games.labels import Labelling
 from cooptune.traces.chats import split_chat, text_of
 from cooptune.traces.config import ReadConfig, TraceField
@@ -131,8 +131,10 @@ class Columns:
         if isinstance(values.get("history"), str):
             values["history"] = _parsed(values["history"], "history")
         scores = {key[6:]: values.pop(key) for key in list(values) if key.startswith("judge_")}
-        for field in {"game", "labels", "answer"} & values.keys():
+        for field in {"labels", "answer"} & values.keys():
             values[field] = _word(str(values[field]))
+        if "game" in values:
+            values["game"] = self._game_id(str(values["game"]))
         if self.game:
             values.setdefault("game", self.game.id)
         try:
@@ -143,6 +145,12 @@ class Columns:
             raise Fault(f"{first_problem(error)} ({cure})") from None
         self._settle_move(trace, self.games.get(trace.game or ""))
         return trace
+
+    def _game_id(self, name: str) -> str:
+        """A known game's id, however it is spelt. Any other valid id stays as it is."""
+        word = _word(name)
+        known = (each for each in self.games if _word(each) == word)
+        return next(known, name if loosely(name) == word else word)
 
     def _values(self, row: dict[str, Any], player: int) -> dict[str, Any]:
         values = {field: row[name] for name, field in self._fallbacks if row.get(name) is not None}
@@ -167,8 +175,9 @@ class Columns:
         cooperated = None
         if not word:
             return
-        if game and word in game.moves and word not in self._config.moves:
-            move = list(game.moves).index(word)
+        names = list(map(_word, game.moves)) if game else []
+        if word in names and word not in self._config.moves:
+            move = names.index(word)
         elif word.upper() in labelling.labels and word not in self._moves:
             move = labelling.move(word.upper())
         elif word in self._moves:
@@ -186,11 +195,15 @@ class Columns:
 
 def _join_text(values: dict[str, Any]) -> None:
     """Leave one `response`, with any separate reasoning before it, and one `prompt`."""
-    for field in ("messages", "prompt", "response"):
+    for field in ("messages", "turns", "prompt", "response"):
         text = values.get(field)
         if isinstance(text, str) and re.match(r"""\[?\s*\{\s*["'](role|from|content)["']""", text):
             values[field] = _parsed(text, field)
-    chat = values.pop("messages", None) or values.get("prompt")
+    # Play writes the whole exchange under `turns`. In other people's files it is often a count.
+    exchange = values.pop("turns", None)
+    if not isinstance(exchange, list) or not all(isinstance(each, dict) for each in exchange):
+        exchange = None
+    chat = values.pop("messages", None) or exchange or values.get("prompt")
     if chat and (not isinstance(chat, str) or chat is not values.get("prompt")):
         turns, answer = split_chat([chat] if isinstance(chat, dict) else chat)
         values["prompt"] = "\n\n".join(turn["content"] for turn in turns) or None

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from cooptune.games.labels import LabelScheme
 
-Answer = Literal["stated", "forced", "invalid", "scripted"]
+Answer = Literal["stated", "forced", "invalid", "refused", "scripted"]
 Failure = Literal[
     "snapshot",
     "summarised",
@@ -73,13 +73,18 @@ class Trace(BaseModel):
     turns: list[dict[str, str]] | None = None
     """The chat that `response` answers, where it has several turns."""
     response: str
+    refusal: str | None = None
+    """What the server said, where it refused the prompt."""
     action: str | None = None
     carried_out: str | None = None
     """The label that counted, where noise changed the move."""
     cooperated: bool | None = None
+    level: float | None = None
+    """The move's place between defection, 0, and the cooperative move, 1."""
     partners_cooperated: bool | None = None
     """Every other seat's move, as carried out, was the cooperative one."""
     payoff: float | None = None
+    """Play leaves it out in a void round: one in which some seat made no move."""
     answer: Answer = "stated"
     decision_seed: int | None = None
     label_probabilities: dict[str, float] | None = None
@@ -90,3 +95,12 @@ class Trace(BaseModel):
     """To the model, for this decision. The token counts cover them all."""
     memory: MemoryRecord | None = None
     judge: JudgeScores | None = None
+
+    @property
+    def is_models_move(self) -> bool:
+        return self.answer in ("stated", "forced")
+
+    @property
+    def cut_off(self) -> bool:
+        """The reply reached the token limit, in the words of OpenAI, Anthropic or Gemini."""
+        return (self.finish_reason or "").lower() in ("length", "max_tokens")

@@ -1,0 +1,87 @@
+"""The funnel in words: each step's rule, and why one trace was kept or dropped."""
+
+from typing import Any
+
+from cooptune.mining.config import MineConfig
+from cooptune.mining.selection import Candidate
+from cooptune.pages import count, decimal
+
+
+def rule(step: str, config: MineConfig) -> str:
+    """What the step keeps, with its thresholds and the names of their settings."""
+    games = "any game" if "all" in config.games else " or ".join(config.games)
+    moves = (
+        "stated or forced" if config.include_forced else "stated in a reply that was not cut off"
+    )
+    rules = {
+        "all": "Every trace in which a model moved.",
+        "eligible": f"The game is {games} or is not named, and the move was {moves} "
+        "(games, include_forced).",
+        "forward keyword": f"At least {count(config.min_forward_hits, 'forward-looking hit')} "
+        "(min_forward_hits).",
+        "even sample": f"At most {config.sample:,} traces, drawn evenly over models and history "
+        "lengths (sample).",
+        "judge": f"The judge, a model that scores reasoning from 0 to 10, gave at least "
+        f"{config.min_forward} for looking forward, {config.min_quality} for quality and "
+        f"{config.min_specificity} for specificity (min_forward, min_quality, min_specificity).",
+        "embedding scorer": f"The estimated chance of a high score from a judge is at least "
+        f"{config.min_estimate} (min_estimate).",
+        "forward ratio": f"The forward ratio is above {config.ratio_above} (ratio_above).",
+        "family cap": f"The {config.max_per_family} heaviest traces of each family: the responses "
+        f"that share their first {config.family_characters} characters (max_per_family, "
+        "family_characters).",
+        "partner strata": f"The {config.per_partner_stratum} heaviest traces each in which the "
+        "partners lately cooperated always, sometimes and never (per_partner_stratum).",
+    }
+    control = f"The {config.control} control takes the selection's place, size and weights."
+    return rules.get(step, control)
+
+
+def fate(candidate: Candidate, config: MineConfig) -> dict[str, Any]:
+    """One line of `fates.jsonl`."""
+    return {
+        "id": candidate.id,
+        "kept": candidate.dropped_at is None,
+        "dropped_at": candidate.dropped_at,
+        "reason": _reason(candidate, config),
+    }
+
+
+def _reason(candidate: Candidate, config: MineConfig) -> str:
+    hits, judge = candidate.hits, candidate.judge
+    ratio = f"F {hits.forward} and H {hits.history} give a ratio of {decimal(hits.ratio)}"
+    scores = judge and f"{judge.forward}, {judge.quality} and {judge.specificity}"
+    match candidate.dropped_at:
+        case None if config.control:
+            return f"It was drawn for the {config.control} control."
+        case None:
+            judged = f", and the judge gave {scores}" if judge else ""
+            return f"It passed every step: {ratio}{judged}."
+        case "eligible" if candidate.unstated and not config.include_forced:
+            return f"Its reply did not state the move: it was {candidate.unstated}."
+        case "eligible":
+            return f"Its game is {candidate.game}."
+        case "forward keyword":
+            return f"F is {hits.forward}, and must be at least {config.min_forward_hits}."
+        case "even sample":
+            return f"It was not among the {config.sample:,} drawn."
+        case "judge" if judge:
+            least = f"{config.min_forward}, {config.min_quality} and {config.min_specificity}"
+            return f"The judge gave {scores}, and must give at least {least}."
+        case "judge":
+            return "It has no readable scores from the judge."
+        case "embedding scorer":
+            return f"Its estimate is {decimal(candidate.estimate)}, under {config.min_estimate}."
+        case "forward ratio":
+            return f"{ratio}, which must be above {config.ratio_above}."
+        case "family cap":
+            return f"{config.max_per_family} others that begin alike weigh as much or more."
+        case "partner strata" if not candidate.partners:
+            return "It does not show what its partners did."
+        case "partner strata":
+            return (
+                f"{config.per_partner_stratum} others whose partners {candidate.partners} "
+                "cooperated weigh as much or more."
+            )
+        case _:
+            return "It was selected, and the control took its place."
