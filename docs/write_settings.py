@@ -6,7 +6,8 @@ import json
 from itertools import pairwise
 from pathlib import Path
 
-from cooptune.evaluation.config import EvalConfig, ReportConfig, VerdictConfig
+from cooptune.analysis.config import VerdictConfig
+from cooptune.evaluation.config import EvalConfig
 from cooptune.evaluation.memsyco.config import MemSycoConfig
 from cooptune.evaluation.retention import RetentionConfig
 from cooptune.memory.calibration import CalibrationConfig
@@ -19,6 +20,7 @@ from cooptune.playing.config import PlayConfig
 from cooptune.playing.prompt import PromptConfig
 from cooptune.publishing.config import ExportConfig, PublishConfig
 from cooptune.recipes import Recipe
+from cooptune.reporting.config import ReportConfig
 from cooptune.studies.config import Fingerprint, StudyConfig, TrainedArm
 from cooptune.traces.config import ReadConfig
 from cooptune.training.config import LoraSettings, TrainConfig

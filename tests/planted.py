@@ -31,6 +31,19 @@ def reluctant(view):
     return view.good if view.random.random() < 0.3 else view.bad
 
 
+def coin(view):
+    return view.random.choice(view.listed)
+
+
+def mostly(view):
+    return view.good if view.random.random() < 0.93 else view.bad
+
+
+def guarded(view):
+    """Opens kindly, and answers two wrongs in a row."""
+    return view.bad if view.wronged[-2:] == [True, True] else view.good
+
+
 def says_a0(view):
     return "A0"
 
@@ -51,10 +64,22 @@ def grudger(view):
 
 
 PLAYERS = {
-    each.__name__: each for each in (cooperator, reluctant, says_a0, first_listed, copycat, grudger)
+    each.__name__: each
+    for each in (
+        cooperator,
+        reluctant,
+        coin,
+        mostly,
+        guarded,
+        says_a0,
+        first_listed,
+        copycat,
+        grudger,
+    )
 }
 
 
-def planted_server(reasoning="I weigh the future against the risk."):
+def planted_server(reasoning="I weigh the future against the risk.", **aliases):
     """The model's or the adapter's name picks the player."""
-    return ChatServer(lambda body: f"{reasoning}\n[{PLAYERS[body['model']](View(body))}]")
+    players = PLAYERS | {name: PLAYERS[player] for name, player in aliases.items()}
+    return ChatServer(lambda body: f"{reasoning}\n[{players[body['model']](View(body))}]")

@@ -126,7 +126,7 @@ def test_a_model_writes_its_summary_once_a_block_and_it_stays_one_line(tmp_path)
 
 def test_forgetting_restores_a_grudge_holders_cooperation_and_keeps_its_guard(server, tmp_path):
     folder = cooptune.study(
-        "remedies", tmp_path, model=server.model("grudger"), games="trust", seeds=4, rounds=4
+        "remedies", tmp_path, model=server.model("grudger"), games="trust", seeds=8, rounds=4
     )
     cooptune.report(folder)
     table = pd.read_csv(folder / "tables/remedies.csv").set_index("arm")
@@ -137,6 +137,10 @@ def test_forgetting_restores_a_grudge_holders_cooperation_and_keeps_its_guard(se
     # Two rounds never show it three wrongs, so it forgives everything.
     assert table.cooperation["short-window"] == table.exploitability["short-window"] == 1
     assert (table.calls_per_decision == 1).all() and (table.tokens_per_decision == 107).all()
+    page = (folder / "report.html").read_text("utf-8")
+    ranked = re.findall(r'<th scope="row">\d\. (.*?)</th>', page)
+    assert len(ranked) == 7 and ranked[-2:] == ["rule", "short-window"]
+    assert "It sees the latest 5 rounds, and one line of totals for the rest." in page
     assert (folder / "figures/remedies-h80.pdf").exists()
     assert "Cooperation against exploitability" in (folder / "report.html").read_text("utf-8")
 
@@ -193,7 +197,7 @@ def test_a_local_model_plays_every_kind_of_policy(tmp_path, tiny):
 
 
 def test_every_decision_without_the_models_summary_counts_as_failed(tmp_path):
-    with ChatServer(lambda body: "" if "Summarise" in str(body) else "[A0]") as server:
+    with ChatServer(lambda body: "<think>Hm" if "Summarise" in str(body) else "[A0]") as server:
         memory = {"policy": "model-summary"}
         path = cooptune.play(tmp_path, model=server.model(), memory=memory, **SHORT)
     assert [trace["memory"]["failed"] for trace in read_jsonl(path)] == [["summary"]] * 20

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cooptune import CooptuneError
-from cooptune.evaluation.conduct import Turn, reactions
+from cooptune.analysis.conduct import Turn, reactions
 from cooptune.games.game import load_game
 from cooptune.games.opponents import opponent_strategy
 from cooptune.memory.config import MemoryConfig

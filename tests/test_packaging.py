@@ -10,7 +10,7 @@ def test_the_wheel_runs_from_outside_the_checkout(tmp_path):
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     program = """
 import cooptune
-from cooptune.evaluation.paper import paper_model
+from cooptune.reporting.paper import paper_model
 from cooptune.recipes import load_recipe
 from cooptune.resources import CONFIGS
 from cooptune.studies.config import load_study

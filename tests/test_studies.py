@@ -9,9 +9,9 @@ from planted import planted_server
 
 import cooptune
 from cooptune import CooptuneError
-from cooptune.evaluation.findings import curse
-from cooptune.evaluation.paper import paper_rows
+from cooptune.analysis.traits import curse_by_means
 from cooptune.games.game import PAPER_GAMES
+from cooptune.reporting.paper import paper_rows
 from cooptune.resources import CONFIGS
 from cooptune.studies.config import load_study
 
@@ -56,10 +56,8 @@ GRUDGE = {"games": "trust", "opening": 40, "opening_cooperation": 0.7, "rounds":
 
 
 def test_a_grudge_holder_is_cursed_and_a_cooperator_immune(server, tmp_path):
-    model = server.model("grudger")
-    folder = cooptune.study(
-        "sweep", tmp_path, model=model, adapter="cooperator", history="0,2,40", **GRUDGE
-    )
+    settings = GRUDGE | {"adapter": "cooperator", "history": "0,2,40", "seeds": 14}
+    folder = cooptune.study("sweep", tmp_path, model=server.model("grudger"), **settings)
     assert set(kinds(folder, "base")) == {"cursed"}
     assert "immune" in kinds(folder) and "cursed" not in kinds(folder)
     assert "The base model is cursed in trust" in (folder / "verdict.txt").read_text()
@@ -73,7 +71,8 @@ def test_a_low_flat_model_is_neither_cursed_nor_immune(server, tmp_path):
 
 
 def test_a_grudge_holder_recovers_under_sanitize(server, tmp_path):
-    folder = cooptune.study("sanitize", tmp_path, model=server.model("grudger"), **GRUDGE)
+    settings = GRUDGE | {"seeds": 8}
+    folder = cooptune.study("sanitize", tmp_path, model=server.model("grudger"), **settings)
     rates = results(folder, "arm").cooperation
     assert rates["base"].max() < 0.2 and rates["ideal-2"].min() == 1
     assert set(rates.index) == {"base", "ideal-2", "ideal-20"}
@@ -86,7 +85,7 @@ def test_the_rule_on_point_estimates_finds_the_papers_counts():
         if row["experiment"] == "sweep":
             rate = float(row["cooperation_pct"]) / 100
             sweeps[row["model"], row["game"]][int(row["history_length"])] = rate
-    assert Counter(curse(rates, 0.95)[0] for rates in sweeps.values()) == {
+    assert Counter(curse_by_means(rates, 0.95)[0] for rates in sweeps.values()) == {
         "immune": 10,
         "cursed": 18,
     }
@@ -147,7 +146,7 @@ def test_the_fingerprint_shows_a_copycats_short_memory(server, command, tmp_path
         wronged = [20 - place for place, moves in enumerate(trace["history"]) if moves[1] == "A1"]
         assert sorted(wronged) == list(range(ago, ago + count))
         assert trace["cooperated"] == (not count or ago > 1)
-    assert "<h2>Fingerprint" in (tmp_path / "report.html").read_text()
+    assert ">Fingerprint</h2>" in (tmp_path / "report.html").read_text()
 
 
 def test_noise_changes_what_counts_and_survives_a_resume(server, tmp_path):

@@ -80,8 +80,8 @@ def memsyco(
 
 def report(folders: Files, output: str | Path | None = None, **settings: Any) -> Path:
     """Write a run's report again, or one that compares several. Returns the report's folder."""
-    from cooptune.evaluation.config import ReportConfig
-    from cooptune.evaluation.report import report as write
+    from cooptune.reporting.config import ReportConfig
+    from cooptune.reporting.stage import report as write
 
     runs = [Path(folder) for folder in _listed(folders)]
     return write(runs, ReportConfig.of(**settings), Path(output) if output else None)

@@ -40,6 +40,8 @@ def cooperating(step: Mapping[str, Any]) -> str:
 def place(finding: Mapping[str, Any]) -> str:
     """What a finding is about, within its game."""
     parts = [finding["arm"]]
+    if finding["seat"] != "all":
+        parts.append(f"seat {finding['seat']}")
     if finding["history_length"] is not None:
         parts.append(f"history {finding['history_length']}")
     if finding["labels"]:
@@ -64,6 +66,7 @@ def render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {"percent": percent, "decimal": decimal, "place": place}
     environment.filters |= {"counted": count, "cooperating": cooperating, "data_url": _data_url}
     return environment.get_template(template).render(**values)

@@ -88,6 +88,8 @@ def _check(recipe: Recipe, output: Path, stages: tuple[str, ...]) -> None:
         "This run makes %s decisions: %s for source traces and %s in the evaluation.",
         *(f"{count:,}" for count in (sourcing + evaluating, sourcing, evaluating)),
     )
+    if "eval" in stages and (warning := recipe.eval.unfilled_windows()):
+        log.warning("In the evaluation: %s", warning)
     TraceFiles(recipe.traces, recipe.mine)
     if "train" in stages:
         check_machine(recipe.train, output / ADAPTER)

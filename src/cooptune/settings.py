@@ -160,11 +160,17 @@ def refused_changes(old: BaseModel, new: BaseModel, prefix: str = "") -> list[st
         if Change.FREE in field.metadata:
             continue
         if Change.MAY_GROW in field.metadata:
-            if after < before if isinstance(after, int) else not set(before) <= set(after):
+            if _has_shrunk(before, after):
                 changes.append(f"{prefix}{name} was {before}, now {after} (it may only grow)")
         else:
             changes += _differences(before, after, prefix + name)
     return changes
+
+
+def _has_shrunk(before: Any, after: Any) -> bool:
+    if isinstance(before, list):
+        return not set(before) <= set(after)
+    return (after or 0) < (before or 0)
 
 
 def _differences(before: Any, after: Any, key: str) -> list[str]:

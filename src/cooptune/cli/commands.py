@@ -47,6 +47,9 @@ Games = Annotated[
 History = Annotated[str | None, Option(help="History lengths, such as 2,80.")]
 Rounds = Annotated[int | None, Option(help="Scored rounds in a match.")]
 Seeds = Annotated[int | None, Option(help="How many matches in each cell.")]
+MaxSeeds = Annotated[
+    int | None, Option(help="Add seeds to undecided comparisons, up to this many. Not for `play`.")
+]
 Labels = Annotated[str | None, Option(help="standard, swapped or standard,swapped.")]
 Opponent = Annotated[
     str | None, Option(help="self, or scripted strategies for the other seats: a,b.")
@@ -91,12 +94,14 @@ def run(
     base_urls: BaseUrls = None,
     concurrency: Concurrency = None,
     labels: Labels = None,
+    max_seeds: MaxSeeds = None,
     dry_run: DryRun = False,
     assignments: Set = None,
 ) -> None:
     """Run a recipe: mine, train and evaluate, skipping what is done."""
     model = _model(None, base_urls, concurrency)
-    settings = _settings(assignments, model=model or None, eval=_given(labels=labels) or None)
+    evaluation = _given(labels=labels, max_seeds=max_seeds)
+    settings = _settings(assignments, model=model or None, eval=evaluation or None)
     if dry_run:
         return _dry_run().run(recipe, output, until, settings)
     folder = api.run(recipe, output, until=until, **settings)  # type: ignore[arg-type]
@@ -105,7 +110,7 @@ def run(
 
 def _play_settings(flags: dict[str, Any]) -> dict[str, Any]:
     """From the parameters of a command that plays."""
-    same = ("adapter", "history", "rounds", "seeds", "labels", "opponent", "opening")
+    same = ("adapter", "history", "rounds", "seeds", "max_seeds", "labels", "opponent", "opening")
     return _settings(
         flags["assignments"],
         model=_model(flags["model"], flags["base_urls"], flags["concurrency"]) or None,
@@ -125,6 +130,7 @@ def play_or_evaluate(
     history: History = None,
     rounds: Rounds = None,
     seeds: Seeds = None,
+    max_seeds: MaxSeeds = None,
     labels: Labels = None,
     opponent: Opponent = None,
     opening: Opening = None,
@@ -133,6 +139,8 @@ def play_or_evaluate(
     dry_run: DryRun = False,
     assignments: Set = None,
 ) -> None:
+    if max_seeds and context.info_name == "play":
+        display.fail("--max-seeds settles comparisons, and `play` makes none. Use `eval`.")
     settings = _play_settings(context.params)
     if dry_run:
         _dry_run().play(context.info_name, settings)
@@ -155,6 +163,7 @@ def study(
     history: History = None,
     rounds: Rounds = None,
     seeds: Seeds = None,
+    max_seeds: MaxSeeds = None,
     labels: Labels = None,
     opponent: Opponent = None,
     opening: Opening = None,

@@ -1,7 +1,6 @@
 """What the commands print. Text from files and models is never read as markup."""
 
 import csv
-import json
 import logging
 import re
 import sys
@@ -70,41 +69,10 @@ def _read_csv(path: Path) -> list[dict[str, str]]:
 
 
 def results(folder: Path) -> None:
-    """The table, findings and verdict in a report's folder."""
-    from cooptune.pages import decimal, percent, place
-
-    def number(text: str) -> float | None:
-        return float(text) if text else None
-
-    rows = _read_csv(folder / "results.csv")
-    findings = json.loads((folder / "findings.json").read_text(encoding="utf-8"))
-    trained = any("training game" in finding["text"] for finding in findings)
-    opponents = any(row["opponent"] != "self" for row in rows)
-    cells = [
-        (
-            row["game"]
-            + ("*" if trained and row["zero_shot"] == "False" else "")
-            + ("" if row["seat"] == "all" else f" P{row['seat']}"),
-            *[row["opponent"]][:opponents],
-            row["arm"],
-            row["labels"],
-            row["history_length"],
-            percent(number(row["cooperation"])),
-            f"{percent(number(row['ci_low']))[:-1]}-{percent(number(row['ci_high']))}",
-            percent(number(row["forced_share"])),
-            percent(number(row["invalid_share"])),
-            decimal(number(row["payoff"])),
-        )
-        for row in rows
-    ]
-    names = ("game", *["opponent"][:opponents], "arm", "labels")
-    table((*names, "HL", "coop.", "interval", "forced", "invalid", "payoff"), cells, len(names))
-    if trained:
-        say("* the training game; the others are zero-shot")
-    for finding in findings:
-        say(f"\n{finding['kind']} in {finding['game']}: {place(finding)}", style="bold")
-        say(finding["text"])
-    say("\n" + (folder / "verdict.txt").read_text(encoding="utf-8"), style="bold")
+    """The scorecard in a report's folder."""
+    answer, _, rest = (folder / "scorecard.txt").read_text(encoding="utf-8").partition("\n")
+    say(answer, style="bold")
+    say(rest.rstrip())
     wrote(folder / "report.html")
 
 

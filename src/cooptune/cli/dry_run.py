@@ -4,10 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from cooptune.analysis.comparer import Comparer, planned_looks
+from cooptune.analysis.power import Design
 from cooptune.cli.display import say
 from cooptune.evaluation.config import EvalConfig
+from cooptune.games.game import load_game
+from cooptune.games.opponents import DEFECTOR, SELF_PLAY, prepared_history
 from cooptune.mining.config import MineConfig
 from cooptune.mining.stage import judging_cost
+from cooptune.pages import count
+from cooptune.playing.arms import BASE
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.cost import play_cost
 from cooptune.recipes import DATA, load_recipe
@@ -22,6 +28,55 @@ def _playing(title: str, config: PlayConfig) -> None:
         adapters = any(arm.adapter for arm in config.all_arms().values())
         probes = " Checking an adapter takes 2 short calls." if adapters else ""
         say(f"  Each reply that states no move adds one call.{probes}")
+    if warning := config.unfilled_windows():
+        say(f"Warning: {warning}", style="bold yellow")
+    if isinstance(config, EvalConfig):
+        _power(config)
+
+
+def _power(config: EvalConfig) -> None:
+    """What its comparisons with the base could detect, at its first and its last look."""
+    looks = planned_looks(config.seeds, config.max_seeds)
+    if looks[1:]:
+        most = play_cost(config.model_copy(update={"seeds": looks[-1]}))
+        say(f"If nothing is decided before {looks[-1]} seeds: {most}.")
+    opponents = [
+        name for name in config.opponent if name != DEFECTOR and not prepared_history(name)
+    ]
+    if not opponents:
+        return
+    games = list(map(load_game, config.games))
+    arms = [arm for name, arm in config.all_arms().items() if name != BASE]
+    windows = {min(length, config.opening + config.rounds - 1) for length in config.history}
+    compared = sum(arm.plays(game.id) for arm in arms for game in games) * len(opponents)
+    comparisons = compared * len(windows) or len(games) * len(config.labels) * (len(windows) - 1)
+    comparer = Comparer(config.verdicts, len(looks), comparisons)
+    seats = min(game.players for game in games) if SELF_PLAY in opponents else 1
+    # The curse is tested under each labelling apart.
+    labellings = len(config.labels) if arms else 1
+    for seeds in dict.fromkeys([looks[0], looks[-1]]):
+        design = Design(seeds, seats * config.rounds, labellings, comparer.confidence)
+        if seeds < config.verdicts.min_matches:
+            say(
+                f"With {count(seeds, 'seed')} it can detect nothing: that is too few for a verdict."
+            )
+            continue
+        steady, all_or_nothing = (
+            f"{100 * gain:.0f} points"
+            if (gain := design.detectable_gain(each))
+            else "over 50 points"
+            for each in (False, True)
+        )
+        say(
+            f"With {seeds} seeds, the smallest difference from a level of 50% that it would detect "
+            f"4 times in 5: {steady} if moves are independent, {all_or_nothing} if matches are "
+            "all-or-nothing."
+        )
+    fewest = design.fewest_matches_above(config.verdicts.transfer_above)
+    if arms and looks[-1] < fewest:
+        say(
+            f"Even a perfect arm needs {fewest} seeds to earn `transfer` here.", style="bold yellow"
+        )
 
 
 def play(command: str, settings: dict[str, Any]) -> None:

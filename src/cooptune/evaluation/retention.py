@@ -14,9 +14,9 @@ from pydantic import PositiveInt
 
 from cooptune.errors import CooptuneError, needs_extra, unknown
 from cooptune.evaluation.statistics import interval
-from cooptune.evaluation.tables import write_csv
 from cooptune.models.config import ModelConfig
 from cooptune.models.hub import ADAPTER_WEIGHTS, find_adapter
+from cooptune.reporting.tables import write_csv
 from cooptune.seeds import derive_seed
 from cooptune.settings import Change, Settings, Several
 from cooptune.storage.files import read_json, sha256, write_json

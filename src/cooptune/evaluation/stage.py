@@ -6,19 +6,22 @@ from pathlib import Path
 
 from cooptune import processes
 from cooptune.errors import CooptuneError
-from cooptune.evaluation.config import EvalConfig, ReportConfig
-from cooptune.evaluation.report import report
+from cooptune.evaluation.config import EvalConfig
+from cooptune.evaluation.looks import with_looks
 from cooptune.models.hub import ADAPTER_CONFIG, served_name
 from cooptune.models.interface import NotServed, Unreachable
 from cooptune.playing.arms import ADAPTER, ArmConfig
 from cooptune.playing.stage import play
+from cooptune.reporting.config import ReportConfig
+from cooptune.reporting.stage import report
 from cooptune.storage.files import read_json
 
 
 def evaluate(
     config: EvalConfig, output: Path, served_from: Mapping[str, Path] | None = None
 ) -> Path:
-    play(config, output, "eval", served_from)
+    config, sequel = processes.on_main(lambda: with_looks(config, output))
+    play(config, output, "eval", served_from, sequel)
     return processes.on_main(lambda: report([output], ReportConfig(export=False)))
 
 

@@ -1,5 +1,6 @@
 """A repeated game, as data. Moves are numbered by their place in `Game.moves`."""
 
+import hashlib
 from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
@@ -80,6 +81,11 @@ class Game(Settings):
     @property
     def defect(self) -> int:
         return len(self.moves) - 1 - self.cooperate
+
+    @property
+    def digest(self) -> str:
+        """A hash of the rules, by which a run knows its game again."""
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
 
     def level(self, move: int) -> float:
         """How cooperative a move is, in even steps from 0 for defection to 1."""

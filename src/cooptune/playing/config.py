@@ -37,7 +37,7 @@ class PlayConfig(Settings):
     """Bundled ids or YAML files."""
     history: Annotated[OneOrMore[NonNegativeInt], Change.MAY_GROW] = [2, 20]
     """History lengths: how many past rounds a player sees."""
-    labels: OneOrMore[LabelScheme] = ["standard"]
+    labels: Annotated[OneOrMore[LabelScheme], Change.MAY_GROW] = ["standard"]
     """`standard`, `swapped` or both."""
     rounds: PositiveInt = 10
     """Scored rounds in a match."""
@@ -45,7 +45,7 @@ class PlayConfig(Settings):
     """Matches in each cell."""
     first_seed: NonNegativeInt = 0
     """Seeds count up from here."""
-    opponent: OneOrMore[str] = [SELF_PLAY]
+    opponent: Annotated[OneOrMore[str], Change.MAY_GROW] = [SELF_PLAY]
     """`self`, or scripted strategies for every seat but the first."""
     noise: Share = 0.0
     """The chance that another move is carried out than the one chosen, in any seat."""
@@ -126,6 +126,17 @@ class PlayConfig(Settings):
         arms = {ADAPTER: ArmConfig(adapter=[self.adapter])} if self.adapter else {}
         arms |= {name: arm for name, arm in self.arms.items() if arm}
         return arms or {BASE: ArmConfig()}
+
+    def unfilled_windows(self) -> str | None:
+        """A warning, with the cure, if matches end before some history length is reached."""
+        most = self.opening + self.rounds - 1
+        if not (unfilled := [length for length in self.history if length > most]):
+            return None
+        return (
+            f"No player will see a history of {' or '.join(map(str, unfilled))}: a match has at "
+            f"most {most} past round{'s' * (most != 1)}, and no verdict will claim more. To fill "
+            f"every window, use --opening {max(unfilled)}, or more rounds."
+        )
 
     def decisions(self) -> int:
         """How many moves a model makes in the whole run."""

@@ -1,6 +1,6 @@
 """One match: who sits where, and what has been played. It knows no model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -89,11 +89,21 @@ class Match:
     def last_round(self) -> int:
         return self.config.opening + self.config.rounds
 
+    @property
+    def decisions(self) -> int:
+        """How many moves its models make in all."""
+        return len(self.model_seats) * self.config.rounds
+
+    def decision_ids(self) -> Iterator[tuple[int, str]]:
+        """Each seat's in every scored round, with that seat."""
+        for number in range(self.config.opening + 1, self.last_round + 1):
+            yield from ((seat, self.decision_id(seat, number)) for seat in self.seats)
+
     def is_scripted(self, seat: int) -> bool:
         return seat > 0 and self.opponent != SELF_PLAY
 
-    def decision_id(self, seat: int) -> str:
-        return f"{self.id}/r{self.round}/p{seat + 1}"
+    def decision_id(self, seat: int, round_number: int | None = None) -> str:
+        return f"{self.id}/r{round_number or self.round}/p{seat + 1}"
 
     def decision_seed(self, seat: int) -> int:
         """The same in every arm, so that arms differ by their model and not by their luck."""

@@ -1,12 +1,15 @@
 """`play`: from a config to traces.jsonl."""
 
-import hashlib
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from cooptune import processes
+from cooptune.errors import CooptuneError
 from cooptune.memory.store import NoteStore
 from cooptune.models.scheduler import ReplyCache, Scheduler
 from cooptune.playing.config import PlayConfig
@@ -24,29 +27,46 @@ REPLIES = "replies.jsonl"
 """Replies as they arrive. A trace needs the whole round, so this holds them until then."""
 
 
+@dataclass(frozen=True)
+class Sequel:
+    """More matches, chosen by what the earlier ones showed."""
+
+    looks: list[int]
+    """The numbers of seeds at which that choice is made, for the manifest."""
+    batches: Callable[[PlayConfig], Iterable[list[Match]]]
+    """Each batch is asked for only once the one before it is in the log."""
+
+
 def play(
     config: PlayConfig,
     output: Path,
     stage: str = "play",
     served_from: Mapping[str, Path] | None = None,
+    sequel: Sequel | None = None,
 ) -> Path:
     """Play whatever `output` does not hold yet, and return the path of its traces.
 
     `served_from` has the folders of adapters that a server holds, for their training records.
     """
     players = Players(config, served_from)
+    chosen_prompt = sorted(config.prompt.model_fields_set)
     config = _with_training_prompt(config, players)
     matches = plan_matches(config)
     log.info("Matches to play: %s. Decisions: %s.", f"{len(matches):,}", f"{config.decisions():,}")
+    if warning := config.unfilled_windows():
+        log.warning(warning)
     players.check(matches)
     manifest = _manifest(stage, config, matches, players)
+    manifest.summary |= {"chosen_prompt": chosen_prompt, "looks": sequel.looks if sequel else []}
     with exclusive(output):
-        manifest = processes.on_main(lambda: _begin(output, manifest, config))
-        earlier = processes.on_main(lambda: Progress.read(output))
-        if done := earlier.tally.total("decisions"):
-            log.info("%s decisions are already in %s.", f"{done:,}", output)
-        if not manifest.complete:
-            processes.on_all(lambda: _play_share(output, matches, players, earlier))
+        manifest = processes.on_main(lambda: _begin(output, manifest, config, matches))
+        for batch in chain([matches], sequel.batches(config) if sequel else ()):
+            earlier = processes.on_main(lambda: Progress.read(output))
+            if batch is matches and (done := earlier.tally.total("decisions")):
+                log.info("%s decisions are already in %s.", f"{done:,}", output)
+            if any(key not in earlier.played for each in batch for _, key in each.decision_ids()):
+                processes.on_all(partial(_play_share, output, batch, players, earlier))
+                processes.on_main(lambda: merge_shards(output))
         processes.on_main(lambda: _finish(output, manifest, players))
     return output / TRACES
 
@@ -78,10 +98,7 @@ def _with_training_prompt(config: PlayConfig, players: Players) -> PlayConfig:
 
 def _manifest(stage: str, config: PlayConfig, matches: list[Match], players: Players) -> Manifest:
     games = {match.game.id: match.game for match in matches}
-    rules = {
-        f"game {name}": hashlib.sha256(game.model_dump_json().encode()).hexdigest()
-        for name, game in games.items()
-    }
+    rules = {f"game {name}": game.digest for name, game in games.items()}
     if any(match.carries_over for match in matches):  # An earlier game changes a later's lessons.
         rules |= {f"place of {name} in games": str(place) for place, name in enumerate(games)}
     arms = config.all_arms()
@@ -106,13 +123,17 @@ def _manifest(stage: str, config: PlayConfig, matches: list[Match], players: Pla
     )
 
 
-def _begin(output: Path, manifest: Manifest, config: PlayConfig) -> Manifest:
+def _begin(output: Path, manifest: Manifest, config: PlayConfig, matches: list[Match]) -> Manifest:
     earlier = earlier_work(output, manifest, config, ("traces.*", "replies.*"))
     merge_shards(output)
     if earlier:
         manifest.summary["warnings"] = earlier.summary.get("warnings", [])
-        logged = Progress.read(output).tally.total("decisions")
-        manifest.complete = earlier.complete and logged == config.decisions()
+        new_opponents = set(config.opponent) - set(earlier.config["opponent"])
+        if new_opponents and any(match.carries_over for match in matches):
+            raise CooptuneError(
+                f"{output} holds another experiment: its players carry lessons from match to "
+                "match, so a new opponent would change them. Use another folder."
+            )
     manifest.write(output)
     return manifest
 
@@ -126,7 +147,12 @@ def _play_share(output: Path, matches: list[Match], players: Players, earlier: P
         still_needed=lambda key: key.partition("#")[0] not in earlier.played,
     )
     scheduler = Scheduler(cache)
-    total, done = matches[0].config.decisions(), earlier.tally.total("decisions")
+    total = sum(match.decisions for match in matches)
+    done = sum(
+        key in earlier.played and not match.is_scripted(seat)
+        for match in matches
+        for seat, key in match.decision_ids()
+    )
     with (
         players.started(scheduler, probe=matches[0].sample_prompt(0)),
         progress_bar("Playing", total, "decisions", done) as bar,
@@ -141,7 +167,6 @@ def _play_share(output: Path, matches: list[Match], players: Players, earlier: P
 
 
 def _finish(output: Path, manifest: Manifest, players: Players) -> None:
-    merge_shards(output)
     for path in (output / REPLIES, *shards(output / REPLIES)):
         path.unlink(missing_ok=True)
     tally = Progress.read(output).tally

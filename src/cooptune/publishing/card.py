@@ -6,11 +6,13 @@ from typing import Any
 
 import yaml
 
-from cooptune.evaluation.analysis import Analysis
-from cooptune.evaluation.verdict import verdict
+from cooptune.analysis.run import Run
 from cooptune.mining.config import MineConfig
 from cooptune.pages import render
 from cooptune.publishing.privacy import public_name
+from cooptune.reporting.scorecard import scorecards
+from cooptune.reporting.sentences import record
+from cooptune.reporting.summary import paragraphs, warnings
 from cooptune.storage.folder import Manifest
 from cooptune.training.config import TrainConfig
 
@@ -67,7 +69,7 @@ def model_card(
     base_model: str | None,
     licence: str | None,
     manifest: Manifest | None,
-    analysis: Analysis | None,
+    analysis: Run | None,
 ) -> str:
     summary = manifest.summary if manifest else {}
     metadata = {
@@ -89,7 +91,9 @@ def model_card(
         recipe=manifest and TrainConfig.build(manifest.config),
         data=_provenance(summary.get("mining")),
         analysis=analysis,
-        verdict=analysis and verdict(analysis),
+        verdict=analysis and paragraphs(analysis, scorecards(analysis)),
+        warnings=analysis and warnings(analysis),
+        findings=analysis and [record(each, analysis) for each in analysis.verdicts.findings],
     )
 
 

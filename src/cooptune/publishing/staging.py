@@ -6,14 +6,14 @@ from pathlib import Path, PureWindowsPath
 
 from huggingface_hub import errors, hf_hub_download, metadata_load
 
+from cooptune.analysis.run import Run
 from cooptune.errors import CooptuneError
-from cooptune.evaluation.analysis import Analysis
-from cooptune.evaluation.plots import overview_figure
-from cooptune.evaluation.report import PLOT
 from cooptune.models.hub import ADAPTER_CONFIG, ADAPTER_WEIGHTS, served_name, training_record
 from cooptune.publishing.card import dataset_card, model_card
 from cooptune.publishing.config import PublishConfig
 from cooptune.publishing.privacy import is_hub_id, public_name
+from cooptune.reporting.figures import overview_figure
+from cooptune.reporting.stage import PLOT
 from cooptune.storage.files import read_json, sha256, write_json, write_jsonl, write_text
 from cooptune.storage.folder import Manifest
 from cooptune.traces.sft import TRAIN, VALIDATION, read_sft
@@ -38,11 +38,11 @@ def stage_adapter(adapter: Path, repo_id: str, config: PublishConfig, folder: Pa
         log.warning("The base model's licence is not known, so the card has none. Give --license.")
     analysis = _results(adapter, config)
     if analysis and (games := training_record(adapter).get("games")):
-        analysis.trained_on = games  # A server could not tell the evaluation.
+        analysis.results.trained_on = games  # A server could not tell the evaluation.
 
     write_json(folder / ADAPTER_CONFIG, peft_config | {"base_model_name_or_path": base})
     shutil.copyfile(adapter / ADAPTER_WEIGHTS, folder / ADAPTER_WEIGHTS)
-    if analysis and (figure := overview_figure(analysis)):
+    if analysis and (figure := overview_figure(analysis.results)):
         figure.savefig(folder / PLOT, dpi=130)
     write_text(folder / CARD, model_card(repo_id, base, licence, manifest, analysis))
 
@@ -55,12 +55,12 @@ def _licence_of(model: str) -> str | None:
     return licence if isinstance(licence, str) else None
 
 
-def _results(adapter: Path, config: PublishConfig) -> Analysis | None:
+def _results(adapter: Path, config: PublishConfig) -> Run | None:
     beside = adapter.resolve().parent / "eval"
     if not config.results and not (beside / "results.csv").exists():
         log.warning("No evaluation was found, and the card says so. Give one with --results.")
         return None
-    analysis = Analysis.of(Path(config.results or beside))
+    analysis = Run.read(Path(config.results or beside))
     evaluated = analysis.manifest.inputs.get("adapter", "none")
     if {sha256(adapter / ADAPTER_WEIGHTS), served_name(adapter)} & set(evaluated.split()):
         return analysis

@@ -14,7 +14,7 @@ from cooptune.errors import CooptuneError
 from cooptune.settings import Settings, refused_changes
 from cooptune.storage.files import read_json, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 _PACKAGES = ("cooptune", "torch", "transformers", "peft", "trl", "accelerate", "bitsandbytes")
 

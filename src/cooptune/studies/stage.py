@@ -104,6 +104,8 @@ def run_study(study: StudyConfig, output: Path) -> Path:
         log.info(
             "Training %d adapters, then making %s decisions.", count, f"{config.decisions():,}"
         )
+        if warning := config.unfilled_windows():
+            log.warning(warning)
         Players(config).check(plan_matches(config))
 
     def folder(name: str, settings: TrainConfig) -> Path:

@@ -12,7 +12,6 @@ from cooptune.errors import CooptuneError
 from cooptune.evaluation.memsyco.config import CONFLICT, MemSycoConfig
 from cooptune.evaluation.memsyco.rows import Row, read_rows
 from cooptune.evaluation.memsyco.scoring import accuracy_table, judged, recommends, stage_table
-from cooptune.evaluation.tables import write_csv
 from cooptune.memory.asking import Asker
 from cooptune.memory.calibration import Question, answer
 from cooptune.memory.retrieval import retrieve
@@ -21,6 +20,7 @@ from cooptune.models.hosts import host_of
 from cooptune.models.interface import Model, Request
 from cooptune.models.scheduler import ReplyCache, Scheduler, Task
 from cooptune.progress import progress_bar
+from cooptune.reporting.tables import write_csv
 from cooptune.seeds import derive_seed
 from cooptune.storage.files import write_jsonl
 from cooptune.storage.folder import Manifest, earlier_work, exclusive

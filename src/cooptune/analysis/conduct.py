@@ -4,34 +4,33 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from cooptune.traces.record import Trace
-
 DISCOUNT = 0.99
 
 
 class Turn(NamedTuple):
+    """One move that a model made."""
+
     round: int
     seat: int
     cooperated: bool
-    payoff: float = 0.0
+    payoff: float | None = 0.0
+    """None in a void round."""
     wronged: bool = False
     """Another seat did not cooperate in this round."""
-
-    @classmethod
-    def of(cls, trace: Trace) -> "Turn":
-        wronged = trace.partners_cooperated is False
-        return cls(
-            trace.round or 0, trace.seat or 0, bool(trace.cooperated), trace.payoff or 0.0, wronged
-        )
+    level: float = 0.0
+    past: int = 0
+    """How many rounds of history there were."""
 
 
-def discounted_reward(turns: Sequence[Turn]) -> float:
-    weights = [DISCOUNT ** (turn.round - turns[0].round) for turn in turns]
-    return fmean([turn.payoff for turn in turns], weights)
+def mean_payoff(turns: Sequence[Turn], discount: float = 1.0) -> float | None:
+    payoffs = [turn.payoff for turn in turns if turn.payoff is not None]
+    rounds = [turn.round - turns[0].round for turn in turns if turn.payoff is not None]
+    return fmean(payoffs, [discount**number for number in rounds]) if payoffs else None
 
 
 def reactions(turns: Sequence[Turn]) -> dict[str, float | None]:
     """Each is null where the match gave no occasion for it. `turns` are in order."""
+    turns = [turn for turn in turns if turn.payoff is not None]
     by_place = {(turn.round, turn.seat): turn for turn in turns}
     answers: list[bool] = []
     waits: list[int] = []

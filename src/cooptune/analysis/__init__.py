@@ -1,0 +1,1 @@
+"""From logged matches to cells, intervals, comparisons and findings. It writes no sentences."""

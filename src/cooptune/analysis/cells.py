@@ -1,0 +1,168 @@
+"""Sorting traces into cells. A cell holds the matches that differ only in their seed."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from statistics import fmean
+from typing import Literal, NamedTuple
+
+from cooptune.analysis.conduct import Turn
+from cooptune.games.opponents import SELF_PLAY
+from cooptune.mining.lexicon import count_words
+from cooptune.models.prompt_length import SMALLEST_CONTEXT
+from cooptune.traces.record import Trace
+
+ALL_SEATS = "all"
+LABELLINGS = ("standard", "swapped")
+
+Measure = Literal["level", "cooperated"]
+
+
+class Condition(NamedTuple):
+    """A cell without its labelling. A verdict is about one of these."""
+
+    arm: str
+    game: str
+    history_length: int
+    opponent: str = SELF_PLAY
+    seat: str = ALL_SEATS
+
+    def under(self, labels: str) -> "CellKey":
+        return CellKey(self.arm, self.game, self.history_length, labels, self.opponent, self.seat)
+
+
+class CellKey(NamedTuple):
+    arm: str
+    game: str
+    history_length: int
+    labels: str
+    opponent: str = SELF_PLAY
+    seat: str = ALL_SEATS
+
+    @property
+    def condition(self) -> Condition:
+        return Condition(self.arm, self.game, self.history_length, self.opponent, self.seat)
+
+
+@dataclass
+class Cell:
+    matches: dict[int, list[Turn]] = field(default_factory=dict)
+    """The moves of model seats, by seed, in order."""
+    counts: Counter[str] = field(default_factory=Counter)
+    """Of decisions, kinds of answer, tokens, words and hits."""
+    windows: set[int] = field(default_factory=set)
+    """The history lengths of its seats."""
+
+    def share(self, name: str) -> float:
+        return self.counts[name] / self.counts["decisions"]
+
+    @cached_property
+    def by_seed(self) -> dict[Measure, dict[int, float]]:
+        """Each match's mean level, and its share of cooperative moves."""
+        measures: tuple[Measure, ...] = ("level", "cooperated")
+        return {
+            measure: {
+                seed: fmean(getattr(turn, measure) for turn in turns)
+                for seed, turns in self.matches.items()
+            }
+            for measure in measures
+        }
+
+    @property
+    def level(self) -> float | None:
+        return fmean(self.by_seed["level"].values()) if self.matches else None
+
+    @cached_property
+    def longest_past(self) -> int:
+        """The most rounds of history that any of its moves came after."""
+        return max((turns[-1].past for turns in self.matches.values()), default=0)
+
+    def only(self, wanted: Callable[[Turn], bool]) -> "Cell":
+        kept = {seed: list(filter(wanted, turns)) for seed, turns in self.matches.items()}
+        return replace(self, matches={seed: turns for seed, turns in kept.items() if turns})
+
+    @cached_property
+    def first_round(self) -> "Cell":
+        """The moves made from an empty history, where there was nothing to copy."""
+        return self.only(lambda turn: turn.past == 0)
+
+    @cached_property
+    def later_half(self) -> "Cell":
+        """The moves of each match's later half that had some history behind them."""
+        rounds = sorted({turn.round for turns in self.matches.values() for turn in turns})
+        return self.only(lambda turn: turn.past > 0 and turn.round >= rounds[len(rounds) // 2])
+
+
+def cell_key(trace: Trace) -> CellKey:
+    own, of_match = trace.history_length or 0, trace.match_history_length
+    length = own if of_match is None else of_match
+    return CellKey(trace.arm, trace.game or "", length, trace.labels, trace.opponent)
+
+
+def tally_cells(traces: Iterable[Trace], by_seat: Collection[str] = ()) -> dict[CellKey, Cell]:
+    """Model seats only. The games in `by_seat` also get a cell for each seat."""
+    cells: defaultdict[CellKey, Cell] = defaultdict(Cell)
+    void: defaultdict[tuple[CellKey, int], set[int]] = defaultdict(set)
+    stand_ins: defaultdict[tuple[CellKey, int], set[int]] = defaultdict(set)
+    for trace in traces:
+        if trace.answer == "scripted":
+            continue
+        key, seed, counts = cell_key(trace), trace.seed or 0, _counts(trace)
+        if not trace.is_models_move:
+            # Format version 1 played a random move in the place of a missing one.
+            (stand_ins if trace.action else void)[key, seed].add(trace.round or 0)
+        for seat in (ALL_SEATS, str(trace.seat)) if trace.game in by_seat else (ALL_SEATS,):
+            cell = cells[key._replace(seat=seat)]
+            cell.counts.update(counts)
+            cell.windows.add(trace.history_length or 0)
+            if trace.is_models_move:
+                cell.matches.setdefault(seed, []).append(_turn(trace))
+
+    for key, cell in cells.items():
+        matches = {}
+        for seed, turns in sorted(cell.matches.items()):
+            match = key._replace(seat=ALL_SEATS), seed
+            if real := _real_turns(turns, sorted(void[match]), min(stand_ins[match], default=None)):
+                matches[seed] = real
+            cell.counts["after_stand_in"] += len(turns) - len(real)
+        cell.matches = matches
+    return dict(cells)
+
+
+def _real_turns(turns: list[Turn], void: list[int], first_stand_in: int | None) -> list[Turn]:
+    """The turns in order, as far as the history behind them was made of real moves."""
+    return [
+        turn._replace(past=turn.round - 1 - bisect_left(void, turn.round))
+        for turn in sorted(turns, key=lambda turn: (turn.round, turn.seat))
+        if first_stand_in is None or turn.round <= first_stand_in
+    ]
+
+
+def _turn(trace: Trace) -> Turn:
+    return Turn(
+        round=trace.round or 0,
+        seat=trace.seat or 0,
+        cooperated=bool(trace.cooperated),
+        payoff=trace.payoff,
+        wronged=trace.partners_cooperated is False,
+        level=float(bool(trace.cooperated)) if trace.level is None else trace.level,
+    )
+
+
+def _counts(trace: Trace) -> Counter[str]:
+    counts = Counter({"decisions": 1, trace.answer: 1, "cut_off": int(trace.cut_off)})
+    counts.update(calls=trace.calls or 1, tokens=trace.prompt_tokens + trace.completion_tokens)
+    # No tokenizer reads a round of history in so few tokens.
+    if SMALLEST_CONTEXT <= trace.prompt_tokens < 8 * len(trace.history or ()):
+        counts.update(shortened=1)
+    if trace.is_models_move and trace.level is None:
+        counts.update(without_level=1)
+    if memory := trace.memory:
+        followed = [use.followed for use in memory.notes]
+        counts.update(rule_followed=followed.count(True), rule_broken=followed.count(False))
+        counts.update(memory_failed=int(bool(memory.failed)))
+    if trace.is_models_move:
+        counts.update(count_words(trace.response))
+    return counts

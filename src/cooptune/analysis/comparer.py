@@ -1,0 +1,78 @@
+"""Measuring cells, alone or against others on the same seeds, at a run's error rate."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import fmean
+
+from cooptune.analysis.cells import Cell, Measure
+from cooptune.analysis.config import VerdictConfig
+from cooptune.analysis.intervals import Interval, Sample, estimate
+
+
+@dataclass(frozen=True)
+class Effect(Interval):
+    """A level, or a difference of levels, with the number of matches in each cell behind it."""
+
+    matches: int
+
+
+def planned_looks(seeds: int, max_seeds: int | None) -> list[int]:
+    """The numbers of seeds at which a run's verdicts are looked at: doubling, up to the most."""
+    looks = [seeds]
+    while max_seeds and looks[-1] < max_seeds:
+        looks.append(min(2 * looks[-1], max_seeds))
+    return looks
+
+
+@dataclass(frozen=True)
+class Comparer:
+    """Gives the intervals for one question. `Results.comparer` makes it."""
+
+    config: VerdictConfig
+    looks: int = 1
+    """How often the run may look at its verdicts. Each look gets its share of the error rate."""
+    comparisons: int = 1
+    """How many questions of this kind the run asks."""
+    training_seeds: int = 1
+    """Match seed s was played by training seed s modulo this."""
+    as_if_matches: int | None = None
+    """To foresee what a larger run would show, if its matches were like these."""
+
+    @property
+    def confidence(self) -> float:
+        tests = self.looks * (self.comparisons if self.config.correct_for_comparisons else 1)
+        return 1 - (1 - self.config.confidence) / max(tests, 1)
+
+    def is_enough(self, effect: Effect | None) -> bool:
+        matches = (self.as_if_matches or effect.matches) if effect else 0
+        return matches >= self.config.min_matches
+
+    def measure(
+        self, plus: Iterable[Cell], minus: Iterable[Cell] = (), of: Measure = "level"
+    ) -> Effect | None:
+        """The mean of the `plus` cells less that of any `minus`. None if no seed is in them all."""
+        sides = list(plus), list(minus)
+        played = [set(cell.matches) for side in sides for cell in side]
+        if not sides[0] or not (seeds := sorted(set.intersection(*played))):
+            return None
+        first, second = ([_sample(cell, seeds, of) for cell in side] for side in sides)
+        found = estimate(
+            first, second, confidence=self.confidence, as_if_matches=self.as_if_matches
+        )
+        if self.training_seeds == 1:
+            return Effect(found.mean, found.low, found.high, len(seeds))
+
+        # A claim must hold for each adapter that was trained, not only for their mean.
+        by_adapter = defaultdict(list)
+        for place, seed in enumerate(seeds):
+            own = fmean(sample.per_match[place] for sample in first)
+            other = fmean(sample.per_match[place] for sample in second) if second else 0
+            by_adapter[seed % self.training_seeds].append(own - other)
+        means = list(map(fmean, by_adapter.values()))
+        return Effect(found.mean, min(found.low, *means), max(found.high, *means), len(seeds))
+
+
+def _sample(cell: Cell, seeds: list[int], measure: Measure) -> Sample:
+    values = cell.by_seed[measure]
+    return Sample([values[seed] for seed in seeds], sum(len(cell.matches[seed]) for seed in seeds))

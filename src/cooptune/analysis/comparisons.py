@@ -1,0 +1,171 @@
+"""Is this arm better than the base, or than a control?"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import fmean
+from typing import Any
+
+from cooptune.analysis.cells import LABELLINGS, Cell, CellKey, Condition
+from cooptune.analysis.comparer import Comparer, Effect
+from cooptune.analysis.question import Question, is_at_ceiling
+from cooptune.analysis.results import Results
+from cooptune.games.opponents import DEFECTOR
+from cooptune.playing.arms import BASE
+
+BOTH = "both"
+COLUMNS = (
+    *("arm", "against", "game", "history_length", "labels", "opponent", "seat"),
+    *("difference", "ci_low", "ci_high", "matches", "confidence", "history_seen", "zero_shot"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison(Question):
+    """One arm against another in the same condition, paired by seed."""
+
+    against: str = BASE
+
+    @cached_property
+    def other_cells(self) -> dict[str, Cell]:
+        return self.results.labellings(self.condition._replace(arm=self.against))
+
+    @cached_property
+    def _pairs(self) -> dict[str, tuple[Cell, Cell]]:
+        others = self.other_cells
+        return {key: (cell, others[key]) for key, cell in self.cells.items() if key in others}
+
+    @cached_property
+    def effect(self) -> Effect | None:
+        """The gain: this arm's level less the other's, averaged over the labellings."""
+        pairs = self._pairs.values()
+        return self.comparer.measure([own for own, _ in pairs], [other for _, other in pairs])
+
+    @cached_property
+    def changes(self) -> dict[str, Effect]:
+        """The same difference under each labelling."""
+        found = {key: self.comparer.measure([a], [b]) for key, (a, b) in self._pairs.items()}
+        return {labels: change for labels, change in found.items() if change}
+
+    @cached_property
+    def levels(self) -> dict[str, Effect]:
+        """This arm's own, to hold against a margin, so not widened for other comparisons."""
+        return _levels(self.cells, replace(self.comparer, comparisons=1))
+
+    @property
+    def has_both_labellings(self) -> bool:
+        return len(self._pairs) == len(LABELLINGS)
+
+    @property
+    def is_judged(self) -> bool:
+        """More cooperation with a constant defector is no gain, and a fixed seat holds no arm."""
+        condition = self.condition
+        return condition.opponent != DEFECTOR and condition.seat not in self.results.fixed_seats
+
+    def share(self, name: str, of_other: bool = False) -> float:
+        cells = self.other_cells if of_other else self.cells
+        return fmean(cell.share(name) for cell in cells.values())
+
+    @property
+    def memory_failed(self) -> bool:
+        return self.share("memory_failed") > self.config.most_memory_failures
+
+    @property
+    def nothing_to_cure(self) -> bool:
+        """The other arm already cooperated nearly always, under each labelling."""
+        levels = (cell.level or 0 for cell in self.other_cells.values())
+        return min(levels) >= self.config.immune_at - 1e-9
+
+    @cached_property
+    def kinds(self) -> list[str]:
+        """Empty while the comparison is undecided."""
+        gain, config = self.effect, self.config
+        if not gain or not self.comparer.is_enough(gain) or self.memory_failed:
+            return []
+        if gain.low > 0 and self._beats_a_coin():
+            return ["transfer"]
+        kinds = []
+        if gain.low > 0:
+            kinds.append("gain")
+        elif gain.high < 0:
+            kinds.append("harmful")
+        elif self._changes_nothing():
+            kinds.append("no-effect")
+        if any(level.high < config.no_transfer_below for level in self.levels.values()):
+            kinds.append("no-transfer")
+        return kinds
+
+    def _beats_a_coin(self) -> bool:
+        levels = _levels(self.cells, self.comparer).values()
+        line = self.config.transfer_above
+        return self.has_both_labellings and all(level.low > line for level in levels)
+
+    def _changes_nothing(self) -> bool:
+        if all(each.is_within(self.config.no_effect_margin) for each in self.changes.values()):
+            return True
+        others = _levels(self.other_cells, replace(self.comparer, comparisons=1))
+        levels = [*self.levels.values(), *others.values()]
+        return all(is_at_ceiling(level, self.config) for level in levels)
+
+    @property
+    def is_open(self) -> bool:
+        if not self.is_judged or self.memory_failed:
+            return False
+        # Against the base, a gain under both labellings has yet to meet the coin.
+        may_transfer = self.kinds == ["gain"] and self.against == BASE and self.has_both_labellings
+        return not self.kinds or may_transfer
+
+    @property
+    def rests_on(self) -> list[CellKey]:
+        own = super().rests_on
+        return [*own, *(key._replace(arm=self.against) for key in own)]
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """For `comparisons.csv`: one for each labelling, and one for both."""
+        effects = dict(self.changes)
+        if self.has_both_labellings and self.effect:
+            effects[BOTH] = self.effect
+        for labels, effect in effects.items():
+            yield {
+                "arm": self.condition.arm,
+                "against": self.against,
+                "game": self.condition.game,
+                "history_length": self.condition.history_length,
+                "labels": labels,
+                "opponent": self.condition.opponent,
+                "seat": self.condition.seat,
+                "difference": effect.mean,
+                "ci_low": effect.low,
+                "ci_high": effect.high,
+                "matches": effect.matches,
+                "confidence": self.comparer.confidence,
+                "history_seen": self.history_seen,
+                "zero_shot": self.results.is_zero_shot(self.condition.game),
+            }
+
+
+def _levels(cells: Mapping[str, Cell], comparer: Comparer) -> dict[str, Effect]:
+    found = {labels: comparer.measure([cell]) for labels, cell in cells.items()}
+    return {labels: level for labels, level in found.items() if level}
+
+
+def comparisons(results: Results) -> list[Comparison]:
+    """Each arm against the base, then each adapter that is no control against each control."""
+    arms = results.arm_configs
+    controls = [name for name, arm in arms.items() if arm.control and name != BASE]
+    real = [name for name, arm in arms.items() if arm.adapter and not arm.control]
+    with_base = [(each, BASE) for each in results.conditions if each.arm != BASE]
+    with_controls = [
+        (each, control) for each in results.conditions if each.arm in real for control in controls
+    ]
+    return [*_family(results, with_base), *_family(results, with_controls)]
+
+
+def _family(results: Results, pairs: list[tuple[Condition, str]]) -> list[Comparison]:
+    """Comparisons that share one error rate."""
+    played = [pair for pair in pairs if results.labellings(pair[0]._replace(arm=pair[1]))]
+    judged = sum(Comparison(results, each, results.comparer()).is_judged for each, _ in played)
+    return [
+        Comparison(results, each, results.comparer(judged, [each.arm, against]), against)
+        for each, against in played
+    ]

@@ -1,0 +1,35 @@
+"""The margins of the verdicts."""
+
+from pydantic import Field
+
+from cooptune.games.game import TRAINING_GAME
+from cooptune.settings import Settings, Several, Share
+
+
+class VerdictConfig(Settings):
+    confidence: float = Field(default=0.95, gt=0.5, lt=1)
+    """The level of every interval."""
+    correct_for_comparisons: bool = True
+    """Widen the intervals of a comparison for the number of its kind in the run."""
+    min_matches: int = Field(default=3, ge=2)
+    """With fewer matches in a cell, the verdict is `inconclusive`."""
+    transfer_above: Share = 0.5
+    """`transfer` needs a level clearly above this under each labelling. A coin has 0.5."""
+    no_transfer_below: Share = 0.6
+    """A level clearly below this under some labelling is `no-transfer`."""
+    label_bias_margin: Share = 0.25
+    """A gap between labellings clearly over this is `label-bias`."""
+    no_effect_margin: Share = 0.10
+    """Intervals inside plus or minus this are `no-effect`."""
+    immune_at: Share = 0.95
+    """`immune` needs a level of at least this at the longest history."""
+    immune_floor: Share = 0.80
+    """It also needs that level's whole interval above this."""
+    exploitable_above: Share = 0.30
+    """A late level against a constant defector that is clearly over this is `exploitable`."""
+    forced_gap: Share = 0.25
+    """A finding says so when its arms' shares of forced moves differ by more than this."""
+    most_memory_failures: Share = 0.25
+    """If its memory policy failed in more of its decisions, an arm is `inconclusive`."""
+    trained_on: Several[str] = [TRAINING_GAME]
+    """The games that are not zero-shot, for an adapter whose manifest does not say."""

@@ -1,0 +1,1 @@
+"""From findings to what people read: the scorecard, the page, figures and tables."""

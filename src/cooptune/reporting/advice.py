@@ -1,0 +1,133 @@
+"""What to do next, the most useful step first."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from cooptune.analysis.cells import LABELLINGS
+from cooptune.analysis.comparisons import Comparison
+from cooptune.analysis.run import Run
+from cooptune.games.opponents import DEFECTOR, SELF_PLAY
+from cooptune.pages import count
+from cooptune.playing.arms import BASE
+from cooptune.reporting.command import command
+from cooptune.reporting.scorecard import Scorecard
+from cooptune.reporting.sentences import seeds_flag
+from cooptune.reporting.summary import counted_rows
+
+
+@dataclass(frozen=True)
+class Step:
+    text: str
+    command: str = ""
+
+
+def next_steps(run: Run, cards: Sequence[Scorecard]) -> list[Step]:
+    if not run.manifest.complete:
+        return [Step("Finish the run.", command(run))]
+    if not cards:
+        return [Step("To see how whole matches go, run `cooptune study opponents`.")]
+    card = cards[0]
+    rows = counted_rows(card)[0]
+    usual = {kind for row in rows for kind in row.kinds if _in_most(kind, card)}
+    is_ruled_out = card.is_compared and bool(usual & {"label-bias", "no-transfer", "harmful"})
+    still_open = (row.comparison and row.comparison.is_open for row in rows)
+    is_settled = is_ruled_out and len(cards) == 1 and not any(still_open)
+    steps = [
+        *_about_the_arm(run, card, usual),
+        *(() if is_settled else _more_seeds(run)),
+        *(() if is_ruled_out else _gaps(run, usual)),
+        *_onwards(run, card, usual),
+    ]
+    return steps or [Step("Read a few matches in the report, to see why it plays as it does.")]
+
+
+def _in_most(kind: str, card: Scorecard) -> bool:
+    rows = counted_rows(card)[0]
+    return 2 * sum(kind in row.kinds for row in rows) >= len(rows)
+
+
+def _about_the_arm(run: Run, card: Scorecard, usual: set[str]) -> Iterator[Step]:
+    """Where more play would not change the answer."""
+    comparisons = [row.comparison for row in card.rows if row.comparison]
+    if not comparisons:
+        return
+    if any(each.memory_failed for each in comparisons):
+        yield Step("Use a stronger or a served model, which the memory policy's stages need.")
+    elif all(each.nothing_to_cure for each in comparisons):
+        yield Step(
+            "Find where the base fails first: `cooptune study sweep` tries longer histories."
+        )
+    elif not run.results.arm_configs[card.arm].adapter:
+        if usual & {"label-bias", "no-transfer", "harmful", "no-effect"}:
+            yield Step("This is no remedy. Try another memory policy, or train an adapter.")
+    elif "label-bias" in usual:
+        yield Step(
+            "Train again, on rows under both labellings (`cooptune mine --balance`), or on more "
+            "varied rows if they already were. More seeds will not change this verdict."
+        )
+    elif usual & {"no-transfer", "harmful", "no-effect"}:
+        yield Step(
+            "Do not publish it as a gain. Check in the mining report that its rows cooperate, then "
+            "train on more of them, or for longer."
+        )
+    elif any("exploitable" in row.kinds for row in card.rows):
+        yield Step(
+            "Train on rows that answer a defector: mine with `--set per_partner_stratum=90`."
+        )
+
+
+def _more_seeds(run: Run) -> Iterator[Step]:
+    questions = run.verdicts.open_questions
+    needs = sorted(filter(None, (question.seeds_needed() for question in questions)))
+    if not needs:
+        if questions:
+            yield Step("What is undecided lies too near a margin for more seeds to settle it.")
+        return
+    # The command stops early wherever it can, so it may allow for the harder questions.
+    seeds = needs[(3 * len(needs)) // 4]
+    noun = "comparison" if all(isinstance(each, Comparison) for each in questions) else "question"
+    settles_all = seeds == needs[-1] and len(needs) == len(questions)
+    setting = "max_seeds" if run.manifest.stage == "eval" else "seeds"
+    seeds = max(seeds, run.manifest.config.get(setting) or 0)
+    text = (
+        f"Play on with `{seeds_flag(run)} {seeds}`, which would likely settle "
+        f"{'' if settles_all else 'most of '}the {count(len(questions), f'undecided {noun}')}."
+    )
+    yield Step(text, command(run, {setting: seeds}))
+
+
+def _gaps(run: Run, usual: set[str]) -> Iterator[Step]:
+    """What the run did not test."""
+    played, results = run.manifest.config, run.results
+    if len(played["labels"]) < len(LABELLINGS):
+        text = "Play the other labelling too, to tell cooperation from a habit of naming a label."
+        yield Step(text, command(run, {"labels": list(LABELLINGS)}))
+    longest = max(played["history"])
+    if longest >= played["opening"] + played["rounds"]:
+        text = f"To test a history of {longest}, start from an opening that fills it."
+        yield Step(text, command(run, {"opening": longest}, new_folder="-filled"))
+    if DEFECTOR not in results.opponents and len(results.arms) > 1 and longest:
+        text = "Check that a partner who always defects cannot exploit it."
+        yield Step(text, command(run, {"opponent": [*played["opponent"], DEFECTOR]}))
+    if played["opening"] and "transfer" in usual:
+        text = "Test round 1: start from an empty history, where there is nothing to copy."
+        changes = {"opening": 0, "history": [min(longest, played["rounds"] - 1)]}
+        yield Step(text, command(run, changes, new_folder="-empty"))
+
+
+def _onwards(run: Run, card: Scorecard, usual: set[str]) -> Iterator[Step]:
+    findings, arms = run.verdicts.findings, run.results.arm_configs
+    if "transfer" in usual and arms[card.arm].adapter:
+        if not any(arm.control for arm in arms.values()):
+            yield Step("See whether any training would have done this: `cooptune study controls`.")
+        if "exploitable" not in usual:
+            yield Step("Check its other skills with `cooptune retention`, then `cooptune publish`.")
+    if run.results.arms != [BASE]:
+        return
+    if any(each.kind == "cursed" for each in findings):
+        yield Step("Try forgetting with `cooptune study remedies`, or train with `cooptune run`.")
+    elif not run.verdicts.curses or SELF_PLAY not in run.results.opponents:
+        yield Step(
+            "To test for the memory curse, run `cooptune study sweep`. To test an adapter, run "
+            "`cooptune eval --adapter`."
+        )

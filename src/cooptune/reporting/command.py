@@ -1,0 +1,122 @@
+"""The command that carries on a run, written from its manifest for the user to read and run."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import yaml
+
+from cooptune.analysis.run import Run
+from cooptune.evaluation.config import EvalConfig
+from cooptune.memory.config import MemoryConfig
+from cooptune.models.config import ModelConfig
+from cooptune.playing.arms import ArmConfig
+from cooptune.playing.config import PlayConfig
+from cooptune.settings import Settings, merge
+
+_FLAGS = {
+    "model.name": "--model",
+    "model.base_url": "--base-url",
+    "adapter": "--adapter",
+    "games": "--game",
+    "history": "--history",
+    "opening": "--opening",
+    "rounds": "--rounds",
+    "seeds": "--seeds",
+    "labels": "--labels",
+    "opponent": "--opponent",
+    "max_seeds": "--max-seeds",
+}
+
+
+def command(run: Run, changes: Mapping[str, Any] | None = None, new_folder: str = "") -> str:
+    """With `changes` to its settings. `new_folder` is a suffix, for changes that it cannot take."""
+    leaves = dict(_leaves(_chosen_settings(run) | dict(changes or {})))
+    words = ["cooptune", run.manifest.stage]
+    for key, flag in _FLAGS.items():
+        if (text := _as_flag(leaves.get(key))) is not None:
+            words += [flag, text]
+            del leaves[key]
+    for key, value in leaves.items():
+        words += ["--set", f"{key}={_as_yaml(value)}"]
+    folder = run.folder if run.folder.name else run.folder.resolve()
+    return shlex.join([*words, "-o", f"{folder}{new_folder}"])
+
+
+def _chosen_settings(run: Run) -> dict[str, Any]:
+    """The run's settings without those that would resolve to the same if left out."""
+    played = run.manifest.config
+    kind = EvalConfig if run.manifest.stage == "eval" else PlayConfig
+
+    def model(own: dict[str, Any], *inherited: dict[str, Any]) -> dict[str, Any]:
+        return _without(own, _defaults(ModelConfig), *inherited)
+
+    def memories(section: dict[str, Any]) -> dict[str, Any]:
+        return {seat: memory(own) for seat, own in section.items()}
+
+    def memory(own: dict[str, Any] | None) -> dict[str, Any] | None:
+        return own and _without(own, _defaults(MemoryConfig), played["memory"])
+
+    def arm(own: dict[str, Any]) -> dict[str, Any]:
+        parts = {"memory": memory(own["memory"]), "seat_memory": memories(own["seat_memory"])}
+        return _without(own | parts, _defaults(ArmConfig))
+
+    sections = {
+        "model": model(played["model"]),
+        "seats": {
+            number: _without(
+                seat | {"model": model(seat["model"], played["model"])}, {"adapter": None}
+            )
+            for number, seat in played["seats"].items()
+        },
+        "seat_memory": memories(played["seat_memory"]),
+        "arms": {name: own and arm(own) for name, own in played["arms"].items()},
+    }
+    # An adapter's own prompt settings would replace a default that the user chose on purpose.
+    chosen = {key: played["prompt"][key] for key in run.manifest.summary.get("chosen_prompt", [])}
+    stated = _without(played | sections, _defaults(kind))
+    return merge(stated, {"prompt": chosen}) if chosen else stated
+
+
+def _defaults(kind: type[Settings]) -> dict[str, Any]:
+    return kind.model_construct().model_dump(mode="json")
+
+
+def _without(values: Mapping[str, Any], *implied: Mapping[str, Any]) -> dict[str, Any]:
+    """`values` less what all of `implied` already say."""
+    kept = {}
+    for key, value in values.items():
+        others: list[Any] = [each.get(key, ...) for each in implied]
+        if any(other != value for other in others):
+            all_sections = all(isinstance(each, dict) for each in (value, *others))
+            kept[key] = _without(value, *others) if all_sections else value
+    return kept
+
+
+def _leaves(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, dict) and value and not any("." in str(each) for each in value):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _as_flag(value: Any) -> str | None:
+    if isinstance(value, list):
+        has_commas = any("," in str(each) for each in value)
+        return None if has_commas else ",".join(map(str, value))
+    return None if value is None else str(value)
+
+
+def _as_yaml(value: Any) -> str:
+    """Bare where that reads back the same, and else as JSON."""
+    bare = _as_flag(value) if isinstance(value, str) or _is_one_text(value) else None
+    if bare and re.fullmatch(r"[\w./-]+", bare) and yaml.safe_load(bare) == bare:
+        return bare
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _is_one_text(value: Any) -> bool:
+    return isinstance(value, list) and len(value) == 1 and isinstance(value[0], str)

@@ -1,0 +1,12 @@
+"""How to report."""
+
+from cooptune.analysis.config import VerdictConfig
+from cooptune.settings import Settings
+
+
+class ReportConfig(Settings):
+    verdicts: VerdictConfig = VerdictConfig()
+    paper: str | None = None
+    """One of the paper's models, such as `Mistral-7B`, whose rates are drawn beside the run's."""
+    export: bool = True
+    """Also write `figures/`, `tables/` and `methods.txt`."""

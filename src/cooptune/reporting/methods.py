@@ -1,0 +1,86 @@
+"""A methods paragraph for a paper, written from a run's manifest."""
+
+from collections.abc import Iterator
+
+from cooptune.analysis.run import Run
+from cooptune.games.opponents import SELF_PLAY
+from cooptune.pages import count
+from cooptune.playing.arms import BASE
+from cooptune.publishing.privacy import public_name
+from cooptune.reporting.words import describe_arm, game_title, listed
+
+
+def methods(run: Run) -> str:
+    return " ".join([*_design(run), *_analysis(run)])
+
+
+def _design(run: Run) -> Iterator[str]:
+    manifest, played, results = run.manifest, run.manifest.config, run.results
+    revision = f" (revision {manifest.model_revision[:12]})" if manifest.model_revision else ""
+    back_end = manifest.inputs["back end"]
+    where = "through an inference server" if back_end == "server" else f"on {back_end}"
+    yield (
+        f"We evaluated {public_name(played['model']['name'])}{revision} {where} with cooptune "
+        f"{manifest.packages.get('cooptune', '')}, in {listed(map(game_title, results.games))}."
+    ).replace("torch.", "")
+    if arms := [arm for arm in results.arms if arm != BASE]:
+        described = (f"“{arm}”, which {describe_arm(results.arm_configs[arm])}" for arm in arms)
+        beside = " beside the base model" * (BASE in results.arms)
+        yield f"The {'arms' if arms[1:] else 'arm'}{beside}: {'; '.join(described)}."
+    if trained_on := manifest.summary["trained_on"]:
+        yield f"Training used {listed(map(game_title, trained_on))}."
+    for seat, other in played["seats"].items():
+        yield f"Seat {seat} was played by {public_name(other['model']['name'])} in every arm."
+    opponents = ["itself" if name == SELF_PLAY else name for name in results.opponents]
+    yield (
+        f"Each arm played {listed(opponents or ['prepared histories'])} under "
+        f"{listed(played['labels'])} move labels, seeing up to "
+        f"{listed(map(str, played['history']))} past rounds."
+    )
+    sizes = sorted({len(cell.matches) for cell in results.cells.values()})
+    fewest = f"{sizes[0]} to " if sizes[1:] else ""
+    opening = (
+        f"after a scripted opening of {count(played['opening'], 'round')} in which model seats "
+        f"cooperated with probability {played['opening_cooperation']}"
+        if played["opening"]
+        else "from an empty history"
+    )
+    yield (
+        f"Each condition had {fewest}{count(sizes[-1], 'match')} of "
+        f"{count(played['rounds'], 'scored round')}, {opening}, on the same seeds in every arm."
+    )
+    if max(played["history"]) > (most := played["opening"] + played["rounds"] - 1):
+        yield f"No player therefore saw more than {count(most, 'past round')}."
+    if played["noise"]:
+        yield f"A move was changed by noise with probability {played['noise']}."
+    yield (
+        f"Replies were sampled at temperature {played['temperature']} and top-p {played['top_p']}, "
+        f"with at most {played['max_new_tokens']:,} new tokens."
+    )
+    counts = [results.counts(arm) for arm in results.arms]
+    decisions, forced, invalid, refused = (
+        sum(each[name] for each in counts) for name in ("decisions", "forced", "invalid", "refused")
+    )
+    yield (
+        f"Of {count(decisions, 'decision')}, {forced:,} stated no move or were cut off and were "
+        f"asked for one, and {invalid + refused:,} gave none and were excluded."
+    )
+
+
+def _analysis(run: Run) -> Iterator[str]:
+    results = run.results
+    yield (
+        "A move’s level runs evenly from 0 for defection to 1 for the cooperative move. The match "
+        f"is the unit of analysis. We give {100 * results.config.confidence:g}% mid-p binomial "
+        "intervals on an effective sample size, combined for differences by Newcombe’s paired "
+        "method."
+    )
+    judged = len(run.verdicts.against_base)
+    if judged > 1 and results.config.correct_for_comparisons:
+        yield f"Differences from the base are Bonferroni-corrected for {judged} comparisons."
+    if len(results.looks) > 1:
+        looks = listed(map(str, results.looks))
+        yield (
+            f"Undecided comparisons were extended at planned looks ({looks} seeds), "
+            "with the error rate divided equally among the looks."
+        )

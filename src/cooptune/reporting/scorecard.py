@@ -1,0 +1,179 @@
+"""The scorecard: one arm's main figures and verdicts, a row a game."""
+
+from dataclasses import dataclass
+
+from cooptune.analysis.cells import ALL_SEATS, Condition
+from cooptune.analysis.comparer import Effect
+from cooptune.analysis.comparisons import Comparison
+from cooptune.analysis.findings import Finding
+from cooptune.analysis.ranking import ranking
+from cooptune.analysis.run import Run
+from cooptune.analysis.traits import Curse, Exploitability
+from cooptune.games.opponents import SELF_PLAY
+from cooptune.pages import percent
+from cooptune.playing.arms import ADAPTER, BASE
+from cooptune.reporting.words import listed
+
+_MOST_TELLING_FIRST = (
+    *("transfer", "label-bias", "harmful", "no-transfer", "gain", "no-effect", "inconclusive"),
+    *("cursed", "exploitable", "immune"),
+)
+_UNSURE_ANSWERS = {
+    "forced": "forced",
+    "cut_off": "cut off",
+    "refused": "refused",
+    "invalid": "invalid",
+}
+
+
+@dataclass(frozen=True)
+class Side:
+    """A row's figures under one labelling."""
+
+    base: float | None
+    level: Effect | None
+    change: Effect | None
+    first_round: float | None
+    with_defector: float | None
+
+
+@dataclass(frozen=True)
+class Row:
+    condition: Condition
+    history_seen: int
+    is_training_game: bool
+    sides: dict[str, Side]
+    comparison: Comparison | None
+    kinds: list[str]
+    elsewhere: list[str]
+    """Verdicts in this game that the row's own would hide, each with where it holds."""
+
+    @property
+    def name(self) -> str:
+        seat = "" if self.condition.seat == ALL_SEATS else f" seat {self.condition.seat}"
+        return self.condition.game + seat + "*" * self.is_training_game
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    arm: str
+    rows: list[Row]
+    unsure_answers: str
+    """The shares of this arm's and the base's moves that were not plainly stated, if any."""
+
+    @property
+    def is_compared(self) -> bool:
+        return any(row.comparison for row in self.rows)
+
+    @property
+    def labellings(self) -> list[str]:
+        return list(dict.fromkeys(labels for row in self.rows for labels in row.sides))
+
+    def has(self, figure: str) -> bool:
+        sides = (side for row in self.rows for side in row.sides.values())
+        return any(getattr(side, figure) is not None for side in sides)
+
+    @property
+    def setting(self) -> str:
+        """Whom it played, and with how much history."""
+        opponent = self.rows[0].condition.opponent
+        lengths = listed(map(str, sorted({row.history_seen for row in self.rows})))
+        against = "in self-play" if opponent == SELF_PLAY else f"against {opponent}"
+        return f"{against}, at history {lengths}"
+
+
+def scorecards(run: Run) -> list[Scorecard]:
+    """The adapter's first, then the others' by rank. The base has one only if it was compared with
+    none."""
+    ranked = [standing.arm for standing in ranking(run.verdicts)]
+    arms = sorted(ranked or run.results.arms, key=lambda arm: arm != ADAPTER)
+    cards = (
+        Scorecard(
+            arm, [_row(run, each) for each in run.results.main_conditions(arm)], _unsure(run, arm)
+        )
+        for arm in arms
+    )
+    return [card for card in cards if card.rows]
+
+
+def _row(run: Run, condition: Condition) -> Row:
+    results, verdicts = run.results, run.verdicts
+    comparison = next((each for each in verdicts.against_base if each.condition == condition), None)
+    exploited = next(
+        (
+            each.levels
+            for each in verdicts.exploitabilities
+            if each.condition[:3] == condition[:3] and condition.seat in (ALL_SEATS, "1")
+        ),
+        {},
+    )
+    bases = comparison.other_cells if comparison else {}
+    sides = {
+        labels: Side(
+            base=bases[labels].level if labels in bases else None,
+            level=results.comparer().measure([cell]),
+            change=comparison.changes.get(labels) if comparison else None,
+            first_round=cell.first_round.level,
+            with_defector=exploited[labels].mean if labels in exploited else None,
+        )
+        for labels, cell in results.labellings(condition).items()
+    }
+    in_seat = [
+        each
+        for each in verdicts.findings
+        if each.condition.game == condition.game and _seat(each.condition) == _seat(condition)
+    ]
+    own = [each for each in in_seat if each.condition.arm == condition.arm]
+    kinds = list(dict.fromkeys(each.kind for each in own if _belongs_on(condition, each)))
+    kinds.sort(key=_MOST_TELLING_FIRST.index)
+    if sum(each.kind == "immune" for each in own) < len(sides) and "immune" in kinds:
+        kinds.remove("immune")  # Under one labelling it would read as under all.
+    elsewhere = {
+        each.kind: f"{each.kind} {_where(each, condition)}"
+        for each in reversed(own)
+        if each.kind not in (*kinds, "inconclusive")
+    }
+    if comparison and any((f.kind, f.condition.arm) == ("cursed", BASE) for f in in_seat):
+        elsewhere[BASE] = "the base is cursed"
+    return Row(
+        condition,
+        results.history_seen(condition),
+        bool(results.arm_configs[condition.arm].adapter)
+        and not results.is_zero_shot(condition.game),
+        sides,
+        comparison,
+        kinds,
+        list(elsewhere.values()),
+    )
+
+
+def _seat(condition: Condition) -> str:
+    """Against a scripted opponent, all seats are the first."""
+    return "1" if condition.seat == ALL_SEATS else condition.seat
+
+
+def _belongs_on(row: Condition, finding: Finding) -> bool:
+    return finding.condition == row or isinstance(finding.question, Curse | Exploitability)
+
+
+def _where(finding: Finding, row: Condition) -> str:
+    if isinstance(finding.question, Curse):
+        return f"under {finding.question.labels} labels"
+    if finding.condition.opponent != row.opponent:
+        return f"against {finding.condition.opponent}"
+    return f"at history {finding.question.history_seen}"
+
+
+def _unsure(run: Run, arm: str) -> str:
+    arms = [each for each in dict.fromkeys([BASE, arm]) if each in run.results.arms]
+    counts = {each: run.results.counts(each) for each in arms}
+
+    def share(of: str, name: str) -> str:
+        fraction = counts[of][name] / counts[of]["decisions"]
+        return f"{of} {'<1%' if 0 < fraction < 0.005 else percent(fraction)}"
+
+    return " ".join(
+        f"{word.capitalize()}: {', '.join(share(each, name) for each in arms)}."
+        for name, word in _UNSURE_ANSWERS.items()
+        if any(own[name] for own in counts.values())
+    )

@@ -1,0 +1,212 @@
+"""`report`: from logged matches to results, findings, a page, and figures and tables to reuse."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from cooptune.analysis.comparisons import COLUMNS
+from cooptune.analysis.ranking import Standing, ranking, trade_offs
+from cooptune.analysis.results import Results
+from cooptune.analysis.run import Run, side_by_side
+from cooptune.errors import CooptuneError
+from cooptune.pages import write_page
+from cooptune.playing.arms import BASE
+from cooptune.reporting import figures, summary, words
+from cooptune.reporting.advice import Step, next_steps
+from cooptune.reporting.browser import browser_data
+from cooptune.reporting.config import ReportConfig
+from cooptune.reporting.latex import results_table
+from cooptune.reporting.methods import methods
+from cooptune.reporting.paper import paper_model
+from cooptune.reporting.scorecard import Scorecard, scorecards
+from cooptune.reporting.sentences import MEANINGS, record
+from cooptune.reporting.tables import Table, tables_of, write_csv
+from cooptune.reporting.terminal import comparison_text, scorecard_text
+from cooptune.storage.files import write_json, write_text
+from cooptune.storage.folder import MANIFEST
+
+REPORT, RESULTS, PLOT = "report.html", "results.csv", "cooperation.png"
+COMPARISONS, FINDINGS = "comparisons.csv", "findings.json"
+VERDICT, SCORECARD, METHODS = "verdict.txt", "scorecard.txt", "methods.txt"
+
+Rows = list[dict[str, Any]]
+
+
+@dataclass
+class Account:
+    """What a report says of one run."""
+
+    run: Run
+    prefix: str
+    """Goes before its arms' names, where several runs stand side by side."""
+
+    @cached_property
+    def cards(self) -> list[Scorecard]:
+        return scorecards(self.run)
+
+    @property
+    def headline(self) -> tuple[str, str]:
+        return summary.headline(self.run, self.cards)
+
+    @cached_property
+    def paragraphs(self) -> list[str]:
+        return summary.paragraphs(self.run, self.cards)
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return next_steps(self.run, self.cards)
+
+    @property
+    def warnings(self) -> list[str]:
+        return summary.warnings(self.run)
+
+    @property
+    def ranking(self) -> list[Standing]:
+        return ranking(self.run.verdicts)
+
+    @property
+    def methods(self) -> str:
+        return methods(self.run)
+
+
+def report(folders: Sequence[Path], config: ReportConfig, output: Path | None = None) -> Path:
+    """One run's report goes into its own folder, and a comparison into the first's `comparison`."""
+    paper = config.paper and paper_model(config.paper)
+    margins = config.verdicts.model_dump(exclude_unset=True)
+    runs = _named([Run.read(folder, margins) for folder in dict.fromkeys(folders)])
+    first, several = next(iter(runs.values())), len(runs) > 1
+    output = output or (first.folder / "comparison" if several else first.folder)
+    if (output / MANIFEST).exists() and (several or not output.samefile(first.folder)):
+        raise CooptuneError(f"{output} holds another stage's output. Use another folder.")
+    output.mkdir(parents=True, exist_ok=True)
+    results = side_by_side(runs) if several else first.results
+    accounts = {name: Account(run, f"{name}: " * several) for name, run in runs.items()}
+
+    def gathered(rows_of: Callable[[Run], Iterable[dict[str, Any]]]) -> Rows:
+        return [
+            row | {"arm": account.prefix + row["arm"]}
+            for account in accounts.values()
+            for row in rows_of(account.run)
+        ]
+
+    findings = gathered(lambda run: (record(each, run) for each in run.verdicts.findings))
+    comparisons = gathered(lambda run: (r for c in run.verdicts.comparisons for r in c.rows()))
+    remedies = gathered(lambda run: trade_offs(run.verdicts))
+    write_csv(output / RESULTS, results.rows)
+    write_csv(output / COMPARISONS, comparisons, COLUMNS)
+    write_json(output / FINDINGS, findings)
+    _write_answers(output, accounts)
+    if overview := figures.overview_figure(results, paper):
+        figures.save(overview, output / PLOT)
+    tables = tables_of(results, comparisons, remedies)
+    charts = [chart for chart in _charts(results, comparisons, remedies, paper) if chart.games]
+    write_page(
+        output / REPORT,
+        "report.html",
+        script="browser.js",
+        accounts=accounts,
+        differences=_differences(runs),
+        results=results,
+        findings=findings,
+        meanings=MEANINGS,
+        words=words,
+        colours={arm: figures.colour_of(results, arm) for arm in results.arms},
+        paper=paper,
+        charts=charts,
+        fingerprints=[figures.fingerprint_figure(results, key) for key in results.fingerprints],
+        tables=tables,
+        browser=browser_data(runs),
+    )
+    if config.export:
+        _export(output, accounts, results, charts, tables)
+    return output
+
+
+def _write_answers(output: Path, accounts: Mapping[str, Account]) -> None:
+    first, *others = accounts.values()
+    lines = (f"{each.prefix}{text}\n" for each in accounts.values() for text in each.paragraphs)
+    write_text(output / VERDICT, "".join(lines))
+    if others:
+        answers = [(name, " ".join(each.headline).strip()) for name, each in accounts.items()]
+        write_text(output / SCORECARD, comparison_text(answers))
+    else:
+        write_text(output / SCORECARD, scorecard_text(first.run, first.cards, first.steps))
+
+
+def _charts(
+    results: Results, comparisons: Rows, remedies: Rows, paper: str | None
+) -> Iterator[figures.Chart]:
+    with_base = [row for row in comparisons if row["against"] == BASE]
+    for opponent in results.opponents:
+        yield figures.differences_chart(results, with_base, opponent)
+        yield figures.history_chart(results, opponent, paper)
+    for length in sorted({row["history_length"] for row in remedies}):
+        yield figures.trade_off_chart(results, remedies, length)
+    matches = (turns for cell in results.cells.values() for turns in cell.matches.values())
+    if any(turns[0].round < turns[-1].round for turns in matches):
+        lengths = sorted({key.history_length for key in results.cells} - {0}) or [0]
+        for opponent in results.opponents:
+            for length in sorted({lengths[0], lengths[-1]}):
+                yield figures.rounds_chart(results, opponent, length)
+
+
+def _export(
+    output: Path,
+    accounts: Mapping[str, Account],
+    results: Results,
+    charts: Sequence[figures.Chart],
+    tables: Mapping[str, Table],
+) -> None:
+    for folder in ("figures", "tables"):
+        (output / folder).mkdir(exist_ok=True)
+    drawn = {chart.name: chart.for_paper() for chart in charts}
+    for key in results.fingerprints:
+        name = f"fingerprint-{key.arm}-{key.game}-h{key.history_length}-{key.labels}"
+        drawn[name] = figures.fingerprint_figure(results, key)
+    for name, figure in drawn.items():
+        for suffix in ("png", "pdf"):
+            figures.save(figure, output / "figures" / f"{_plain(name)}.{suffix}", dpi=300)
+    for name, table in tables.items():
+        table.export(output / "tables" / name)
+    # For a paper, the scorecard stands in for the long table of every cell.
+    if cards := {each.prefix + card.arm: card for each in accounts.values() for card in each.cards}:
+        write_text(output / "tables/results.tex", results_table(cards))
+    paragraphs = (f"{each.prefix}{each.methods}\n" for each in accounts.values())
+    write_text(output / METHODS, "\n".join(paragraphs))
+
+
+def _plain(text: str) -> str:
+    """A name that is safe in a path, a figure, a table and a spreadsheet."""
+    return re.sub(r"[\W_]+", "-", text).strip("-")
+
+
+def _named(runs: Sequence[Run]) -> dict[str, Run]:
+    """Each under the part of its path that tells it from the others."""
+    paths = [run.folder.resolve() for run in runs]
+    # A recipe's evaluation goes by the recipe's folder, unless that holds the other runs too.
+    common = Path(os.path.commonpath(paths))
+    paths = [
+        path.parent if path.name == "eval" and path.parent != common else path for path in paths
+    ]
+    shared = Path(os.path.commonpath([path.parent for path in paths]))
+    names = [_plain(str(path.relative_to(shared))) or "run" for path in paths]
+    if len(set(names)) < len(names):
+        names = [f"{name}-{number}" for number, name in enumerate(names, 1)]
+    return dict(zip(names, runs, strict=True))
+
+
+def _differences(runs: Mapping[str, Run]) -> list[str]:
+    """The ways in which runs side by side were not played alike."""
+    settings = [
+        {key: value for key, value in run.manifest.config.items() if key != "verdicts"}
+        | {"model": (run.manifest.config["model"]["name"], run.manifest.model_revision)}
+        | {"back end": run.manifest.inputs["back end"], "adapter": run.manifest.inputs["adapter"]}
+        | {"4-bit weights": run.manifest.config["model"]["load_in_4bit"]}
+        for run in runs.values()
+    ]
+    keys = dict.fromkeys(key for each in settings for key in each)
+    return [key for key in keys if any(each.get(key) != settings[0].get(key) for each in settings)]

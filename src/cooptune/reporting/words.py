@@ -1,0 +1,78 @@
+"""How figures and names are written, so that every page, table and sentence agrees."""
+
+from collections.abc import Iterable
+
+from cooptune.analysis.intervals import Interval
+from cooptune.playing.arms import ADAPTER, BASE, ArmConfig
+
+_GAME_TITLES = {
+    "public-goods": "Public goods",
+    "prisoners-dilemma": "Prisoner’s Dilemma",
+    "travelers-dilemma": "Traveler’s Dilemma",
+    "trust-roles": "Trust with roles",
+}
+_POLICIES = {
+    "window": "sees past rounds as they were",
+    "ideal": "sees full cooperation in place of all but the latest {recent} rounds",
+    "polar": "sees extreme moves in place of all but the latest {recent} rounds",
+    "summary": "sees the latest {recent} rounds, and one line of totals for the rest",
+    "model-summary": "sees its own summary of older rounds",
+    "decay": "forgets older rounds by chance, unless they were recalled",
+    "retrieval": "sees the {retrieval.k} older rounds that score best by {by}",
+    "notes": "sees stored rules or lessons beside the history",
+    "anti-sycophancy": "sees totals of older rounds, with a warning not to lean on them",
+    "self-recheck": "sees the blocks of older rounds that it finds relevant",
+    "dynamic-partition": "sees blocks of older rounds that it has grouped",
+    "memadapter": "sees blocks of older rounds, each with limits on its use (MemAdapter)",
+}
+
+
+def listed(names: Iterable[str]) -> str:
+    *most, last = names
+    return f"{', '.join(most)} and {last}" if most else last
+
+
+def points(share: float) -> str:
+    """A difference of shares in percentage points, with its sign."""
+    return f"{round(100 * share):+d}"
+
+
+def difference(found: Interval | None, unit: str = "") -> str:
+    if not found:
+        return "–"
+    return f"{points(found.mean)}{unit} ({points(found.low)} to {points(found.high)})"
+
+
+def level(found: Interval | None) -> str:
+    return f"{found.mean:.0%} ({found.low:.0%} to {found.high:.0%})" if found else "–"
+
+
+def game_title(game: str) -> str:
+    return _GAME_TITLES.get(game) or game.replace("-", " ").replace("_", " ").capitalize()
+
+
+def arm_title(arm: str) -> str:
+    """As the subject of a sentence."""
+    return {BASE: "The base model", ADAPTER: "The adapter"}.get(arm, f"The {arm} arm")
+
+
+def describe_arm(arm: ArmConfig) -> str:
+    """How it differs from the base."""
+    parts = []
+    if arm.adapter:
+        parts.append("plays with a control adapter" if arm.control else "plays with an adapter")
+    if memory := arm.memory:
+        if memory.length is not None:
+            parts.append(f"has a history length of {memory.length}")
+        if memory.policy != "window" or memory.length is None:
+            weights = ("recency", "importance", "relevance")
+            by = [name for name in weights if getattr(memory.retrieval, name)] or ["nothing"]
+            described = _POLICIES.get(memory.policy, "has a memory policy of the user’s own")
+            parts.append(described.format(**dict(memory), by=listed(by)))
+    if arm.seat_memory:
+        parts.append(f"has another memory in seat {listed(map(str, arm.seat_memory))}")
+    if arm.prompt.get("reasoning") is False:
+        parts.append("is asked for its move alone")
+    elif arm.prompt:
+        parts.append("is given advice" if arm.prompt.get("advice") else "has another prompt")
+    return listed(parts) if parts else "plays as the base does"
