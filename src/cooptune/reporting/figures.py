@@ -56,7 +56,7 @@ class Chart:
     def panel(self, game: str) -> Figure:
         figure = self._grid([game], columns=1, width=3.7, height=2.8)
         # A page has dozens, and fixed margins halve the time to draw one.
-        figure.set_layout_engine("none")
+        figure.set_layout_engine(None)
         figure.subplots_adjust(left=0.2, right=0.98, bottom=0.22, top=0.9)
         return figure
 
