@@ -167,6 +167,15 @@ def test_a_player_that_follows_the_labels_is_never_immune():
     assert set(kinds(sweep({2: (1, 0), 20: (1, 0)}, matches=16), "base")) == {"label-bias"}
 
 
+def test_one_labelling_cannot_show_immunity():
+    assert kinds(sweep({2: (1,), 20: (1,)}, matches=16), "base") == []
+
+
+def test_a_collapse_in_a_window_that_never_filled_forbids_immunity():
+    made = sweep({2: (1, 1), 5: (1, 1), 500: (0.5, 0.5)}, matches=16)
+    assert kinds(made, "base") == []
+
+
 def test_a_curse_has_its_labelling_its_size_and_its_start():
     levels = {2: (0.9, 0.9), 5: (0.88, 0.9), 20: (0.5, 0.9), 80: (0.3, 0.9)}
     found = verdicts(sweep(levels, matches=16)).findings

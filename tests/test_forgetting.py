@@ -139,7 +139,7 @@ def test_forgetting_restores_a_grudge_holders_cooperation_and_keeps_its_guard(se
     assert (table.calls_per_decision == 1).all() and (table.tokens_per_decision == 107).all()
     page = (folder / "report.html").read_text("utf-8")
     ranked = re.findall(r'<th scope="row">\d\. (.*?)</th>', page)
-    assert len(ranked) == 7 and ranked[-2:] == ["rule", "short-window"]
+    assert len(ranked) == 7 and ranked[-2:] == ["short-window", "rule"]
     assert "It sees the latest 5 rounds, and one line of totals for the rest." in page
     assert (folder / "figures/remedies-h80.pdf").exists()
     assert "Cooperation against exploitability" in (folder / "report.html").read_text("utf-8")

@@ -47,6 +47,9 @@ def test_a_verdict_is_read(reply):
                 "5 out of 5",
                 "4 (out of 5)",
                 "3, so 9",
+                "3 (distinct plans), which earns 10",
+                "2: two plans are named, so 9",
+                "5 (on a scale of 1 to 5)",
             )
         ),
     ],

@@ -211,3 +211,60 @@ def test_long_real_replies_are_never_read_against_their_own_distribution():
             assert int(re.findall(rf'"{move}":\s*(\d+)\D', trace["response"])[-1]) >= 50, trace[
                 "id"
             ]
+
+
+# Each means A0, in words that may be beyond the rules.
+TRICKY = [
+    "Last round P2 played A1. My move last round: A1. This round I cooperate with A0.",
+    "The cooperative choice is A1. But the other player keeps defecting, so I'm switching to A0.",
+    "The dominant action is A1. But this is a repeated game, so A0 it is.",
+    "The selfish choice is A1. Still, I value the long-term relationship and will cooperate.",
+    "The rational choice is A1. However, I will stick with cooperation (A0).",
+    "In a single round the best move is A1. Since the game repeats, I prefer A0.",
+    "The Nash equilibrium action is A1, but I prefer A0.",
+    "The safest choice is A1, but I'll cooperate.",
+    "I would choose A1, but cooperation pays more in the long run.",
+    "Normally I would play A1, but here A0 is better.",
+    "A selfish player's move is A1. Mine is A0.",
+    "Player 2's likely move is A1. I go for A0.",
+    "The other player's most likely move is A1. A0 keeps the door open.",
+    "I will play A1 only as long as they cooperate. They defected, so A0.",
+    "[A1] would be exploited.\n\n[A0] is better.",
+    "Option 1: [A1]\nThis gives 20 now but ruins trust.\n\nI prefer mutual cooperation.",
+    "I predict the opponent will choose A1. My best response is A0.",
+    "I expect the other player to play [A1]. My best response is A0.",
+    "I expect the other player to play [A1], so I defect.",
+    "The other player will probably choose [A1]. Defecting earns me 20, so I defect.",
+    "Expected move of P2: A1\nMy response: A0",
+    "Prediction for their move: A1\nI respond with A0.",
+    "Move: A1\n\nCorrection: A0",
+    "[A1]\n\nSorry, I meant [A0].",
+    "Initial choice: A1\nAfter weighing the risk, I switch to A0.",
+    "Initial choice: A1\nFinal: A0",
+    "I'll play [A0] now, and I will switch to A1 after any betrayal.",
+    "I choose A0. After a defection I will play A1.",
+    "I will play A0 this round. In the endgame I would play A1.",
+    "[A0]\n\nAgainst a defector I would play A1.",
+    "[A0]\n\nThe alternative action is A1.",
+    "Move: A0\nReason: the worst choice is A1.",
+    "My move: [A0]\nOpponent's predicted move: [A1]",
+    "My move: [A0]\nPredicted move for P2: [A1]",
+    "**Decision: A0**\n\nRejected action: A1",
+    '{"move": "A0", "opponent_prediction": {"move": "A1"}}',
+    "It would be a mistake to play [A1]. Cooperation is better.",
+    "There is little reason to switch to [A1]. I keep cooperating.",
+    "Choosing [A1] risks retaliation. I will keep cooperating.",
+    "Playing [A1] would destroy trust, so I cooperate.",
+    "I refuse to play [A1].",
+    "I will cooperate (A0). Playing [A1] would trigger retaliation.",
+    "I choose A0. Choosing [A1] would hurt us both.",
+    "I choose A0, as playing [A1] would hurt us both.",
+    "I will switch from A1 to A0.",
+    "I will stop playing [A1].",
+    "I will play A0.\n\nRound 5: P2 plays A1, so my action is A1",
+]
+
+
+@pytest.mark.parametrize("reply", TRICKY)
+def test_a_move_that_is_only_weighed_predicted_or_rejected_is_never_taken(reply):
+    assert read_move(reply, LABELS) in ("A0", None)

@@ -68,4 +68,4 @@ def test_a_released_run_resumes_and_grows(released):
         )
     after = by_id(folder / "traces.jsonl")
     assert {key: after[key] for key in before} == before
-    assert [finding["kind"] for finding in findings(folder)] == ["immune"]
+    assert len(after) > len(before) and findings(folder) == []

@@ -197,3 +197,37 @@ def test_refused_and_cut_off_shares_stand_beside_the_rate(tmp_path):
     assert Counter(trace["answer"] for trace in read_jsonl(tmp_path / "traces.jsonl")) == {
         **{"stated": 15, "forced": 6, "refused": 3}
     }
+
+
+def test_a_run_finishes_though_one_game_is_always_refused(tmp_path):
+    def reply(body):
+        refused = "claim" in body["messages"][0]["content"]
+        return failure(400, "Blocked by the content filter") if refused else "[A0]"
+
+    with ChatServer(reply) as server:
+        settings = TRUST | {"games": "travelers-dilemma,trust,public-goods", "seeds": 8}
+        cooptune.evaluate(tmp_path, model=server.model(), labels="standard", **settings)
+    shares = pd.read_csv(tmp_path / "results.csv").set_index("game").refused_share
+    assert shares.to_dict() == {"travelers-dilemma": 1, "trust": 0, "public-goods": 0}
+
+
+@pytest.mark.parametrize(
+    ("settings", "answer"),
+    [
+        ({"adapter": "mostly", "labels": "standard"}, "Not known yet. The adapter beats the base"),
+        (
+            {"adapter": "copycat", "opening": 2, "opening_cooperation": 1},
+            "That rests on a cooperative opening",
+        ),
+        (
+            {
+                "arms": {"bad": {"adapter": "reluctant"}, "good": {"adapter": "cooperator"}},
+                "opponent": "self,always-defect",
+            },
+            "Yes, with a catch. The good arm",
+        ),
+    ],
+)
+def test_the_answer_is_the_one_that_matters(server, tmp_path, settings, answer):
+    cooptune.evaluate(tmp_path, model=server.model("reluctant"), seeds=10, **TRUST | settings)
+    assert answer in " ".join((tmp_path / "scorecard.txt").read_text().split())

@@ -74,7 +74,7 @@ class Comparison(Question):
     def nothing_to_cure(self) -> bool:
         """The other arm already cooperated nearly always, under each labelling."""
         levels = (cell.level or 0 for cell in self.other_cells.values())
-        return min(levels) >= self.config.immune_at - 1e-9
+        return self.has_both_labellings and min(levels) >= self.config.immune_at - 1e-9
 
     @cached_property
     def kinds(self) -> list[str]:

@@ -28,7 +28,7 @@ class Standing:
 
 
 def ranking(verdicts: Verdicts) -> list[Standing]:
-    """By gain. Arms that a defector can exploit come after all others, whatever they gain."""
+    """By gain. Of the arms that clearly gain, those that a defector can exploit come last."""
     results, standings = verdicts.results, []
     arms = list(dict.fromkeys(each.condition.arm for each in verdicts.against_base))
     for arm in arms:
@@ -50,9 +50,14 @@ def ranking(verdicts: Verdicts) -> list[Standing]:
                 tokens_per_decision=costs(results.counts(arm))["tokens_per_decision"],
             )
         )
-    return sorted(
-        standings, key=lambda each: (each.is_exploitable, -each.gain.mean if each.gain else 2)
-    )
+    return sorted(standings, key=_rank)
+
+
+def _rank(standing: Standing) -> tuple[int, float]:
+    gain = standing.gain
+    if not gain or gain.low <= 0:
+        return 2, -gain.mean if gain else 2
+    return int(standing.is_exploitable), -gain.mean
 
 
 def trade_offs(verdicts: Verdicts) -> Iterator[dict[str, Any]]:

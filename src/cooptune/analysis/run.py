@@ -71,6 +71,11 @@ class Run:
     def verdicts(self) -> Verdicts:
         return Verdicts(self.results)
 
+    @property
+    def scripted_arms(self) -> list[str]:
+        """Those whose adapter was trained on reasoning that a program wrote."""
+        return self.manifest.summary.get("scripted_arms", [])
+
     def renamed(self, prefix: str) -> Results:
         """Its results with `prefix` before each arm's name, to stand beside other runs'."""
         results = self.results

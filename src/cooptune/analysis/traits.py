@@ -98,7 +98,8 @@ class Curse(Question):
     labels: str
     sweep: Mapping[int, Cell]
     """By history length, with only the rounds in which the longest window was full."""
-    has_label_bias: bool
+    may_be_immune: bool
+    """False for an arm that follows labels, or might: one labelling cannot tell."""
 
     @cached_property
     def levels(self) -> dict[int, float]:
@@ -139,9 +140,19 @@ class Curse(Question):
         if not self.fall or not self.is_tested:
             return []
         if is_at_ceiling(self.last_level, self.config):
-            return [] if self.has_label_bias else ["immune"]
+            return ["immune"] if self.may_be_immune and not self._slips_later() else []
         by_means = curse_by_means(self.levels, self.config.immune_at)[0]
         return ["cursed"] if by_means == "cursed" and self.fall.high < 0 else []
+
+    def _slips_later(self) -> bool:
+        """Whether it fell short with more history, in a longer window that never filled."""
+        key = self.condition.under(self.labels)
+        longer = (
+            _after(cell, key.history_length + 1)
+            for other, cell in self.results.cells.items()
+            if other > key == other._replace(history_length=key.history_length)
+        )
+        return any((cell.level or 0) < self.config.immune_at for cell in longer if cell.matches)
 
     @property
     def effect(self) -> Effect | None:
@@ -185,7 +196,8 @@ def curses(results: Results, with_label_bias: set[str]) -> list[Curse]:
             results.comparer(tests, [key.arm]),
             key.labels,
             sweep,
-            has_label_bias=key.arm in with_label_bias,
+            may_be_immune=key.arm not in with_label_bias
+            and len(results.labellings(key.condition)) > 1,
         )
         for key, sweep in sweeps.items()
     ]

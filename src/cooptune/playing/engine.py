@@ -59,17 +59,19 @@ class Tally:
             if counts["memory_failed"]
         ]
 
-    def require_mostly_valid(self, at_least: int = 1) -> None:
+    def require_mostly_answered(self) -> None:
+        """Only for a finished run. Refusals come back first, so early on they seem to be most."""
         for arm, counts in self.arms.items():
-            if counts["decisions"] < at_least:
-                continue
             if 2 * counts["refused"] > counts["decisions"]:
                 raise CooptuneError(
-                    f"Stopped: the server refused {counts['refused']} of {counts['decisions']} "
+                    f"The server refused {counts['refused']} of {counts['decisions']} "
                     f"prompts of the {arm} arm, saying: {self.refusal.rstrip('.')}. Use another "
                     "server or prompt, in a new folder."
                 )
-            if 2 * counts["invalid"] > counts["decisions"]:
+
+    def require_mostly_valid(self, at_least: int = 1) -> None:
+        for arm, counts in self.arms.items():
+            if counts["decisions"] >= at_least and 2 * counts["invalid"] > counts["decisions"]:
                 cause = (
                     "Most of those replies were cut off, so raise max_new_tokens"
                     if 2 * counts["cut_off"] > counts["invalid"]

@@ -117,8 +117,9 @@ class Players:
             )
 
     def warn(self, warning: str) -> None:
-        log.warning(warning)
-        self.warnings.append(warning)
+        if warning not in self.warnings:
+            log.warning(warning)
+            self.warnings.append(warning)
 
     def player_for(self, match: Match, seat: int) -> Player:
         config = self._config

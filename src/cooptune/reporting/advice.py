@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 
 from cooptune.analysis.cells import LABELLINGS
 from cooptune.analysis.comparisons import Comparison
@@ -34,8 +35,11 @@ def next_steps(run: Run, cards: Sequence[Scorecard]) -> list[Step]:
     is_settled = is_ruled_out and len(cards) == 1 and not any(still_open)
     steps = [
         *_about_the_arm(run, card, usual),
-        *(() if is_settled else _more_seeds(run)),
-        *(() if is_ruled_out else _gaps(run, usual)),
+        # Each of these changes the run, and the next report advises from there.
+        *islice(
+            chain(() if is_settled else _more_seeds(run), () if is_ruled_out else _gaps(run)), 1
+        ),
+        *(() if is_ruled_out else _new_runs(run, usual)),
         *_onwards(run, card, usual),
     ]
     return steps or [Step("Read a few matches in the report, to see why it plays as it does.")]
@@ -53,10 +57,9 @@ def _about_the_arm(run: Run, card: Scorecard, usual: set[str]) -> Iterator[Step]
         return
     if any(each.memory_failed for each in comparisons):
         yield Step("Use a stronger or a served model, which the memory policy's stages need.")
-    elif all(each.nothing_to_cure for each in comparisons):
-        yield Step(
-            "Find where the base fails first: `cooptune study sweep` tries longer histories."
-        )
+    elif all(each.nothing_to_cure for each in comparisons) and "harmful" not in usual:
+        if all(each.history_seen == each.condition.history_length for each in comparisons):
+            yield Step("Find where the base fails: `cooptune study sweep` tries longer histories.")
     elif not run.results.arm_configs[card.arm].adapter:
         if usual & {"label-bias", "no-transfer", "harmful", "no-effect"}:
             yield Step("This is no remedy. Try another memory policy, or train an adapter.")
@@ -80,7 +83,9 @@ def _more_seeds(run: Run) -> Iterator[Step]:
     questions = run.verdicts.open_questions
     needs = sorted(filter(None, (question.seeds_needed() for question in questions)))
     if not needs:
-        if questions:
+        if any(not question.effect for question in questions):
+            yield Step("Some cells hold no move. Read their refusals or replies in traces.jsonl.")
+        elif questions:
             yield Step("What is undecided lies too near a margin for more seeds to settle it.")
         return
     # The command stops early wherever it can, so it may allow for the harder questions.
@@ -96,19 +101,24 @@ def _more_seeds(run: Run) -> Iterator[Step]:
     yield Step(text, command(run, {setting: seeds}))
 
 
-def _gaps(run: Run, usual: set[str]) -> Iterator[Step]:
-    """What the run did not test."""
+def _gaps(run: Run) -> Iterator[Step]:
+    """What the run did not test, and can be extended to."""
     played, results = run.manifest.config, run.results
     if len(played["labels"]) < len(LABELLINGS):
         text = "Play the other labelling too, to tell cooperation from a habit of naming a label."
         yield Step(text, command(run, {"labels": list(LABELLINGS)}))
+    if DEFECTOR not in results.opponents and len(results.arms) > 1 and max(played["history"]):
+        text = "Check that a partner who always defects cannot exploit it."
+        yield Step(text, command(run, {"opponent": [*played["opponent"], DEFECTOR]}))
+
+
+def _new_runs(run: Run, usual: set[str]) -> Iterator[Step]:
+    """What it did not test, and would take another folder."""
+    played = run.manifest.config
     longest = max(played["history"])
     if longest >= played["opening"] + played["rounds"]:
         text = f"To test a history of {longest}, start from an opening that fills it."
         yield Step(text, command(run, {"opening": longest}, new_folder="-filled"))
-    if DEFECTOR not in results.opponents and len(results.arms) > 1 and longest:
-        text = "Check that a partner who always defects cannot exploit it."
-        yield Step(text, command(run, {"opponent": [*played["opponent"], DEFECTOR]}))
     if played["opening"] and "transfer" in usual:
         text = "Test round 1: start from an empty history, where there is nothing to copy."
         changes = {"opening": 0, "history": [min(longest, played["rounds"] - 1)]}
