@@ -1,4 +1,4 @@
-"""Whole commands, each in its own process: served play, mining and start-up."""
+"""Whole commands, each in its own process: served play, generating, mining and start-up."""
 
 import json
 import statistics
@@ -73,6 +73,13 @@ def mine(repeats):
                 f"{max(peaks) / 1e9:.2f} GB",
                 flush=True,
             )
+
+
+def generate(repeats, count=100_000):
+    with TemporaryDirectory() as scratch:
+        folders = [Path(scratch, str(repeat)) for repeat in range(repeats)]
+        seconds = [cooptune("generate", "--count", count, "-o", folder)[0] for folder in folders]
+    print(f"\nGenerating {count:,} scripted traces: {spread(seconds, '.1f')} s", flush=True)
 
 
 def start_up():

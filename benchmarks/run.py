@@ -17,7 +17,7 @@ os.environ |= {
 }
 
 ON_GPU = ("play", "play-80", "train", "train-paper")
-PARTS = (*ON_GPU, "server", "mine", "help")
+PARTS = (*ON_GPU, "server", "generate", "mine", "help")
 
 
 def main():
@@ -52,6 +52,7 @@ def main():
         "train": lambda: training.run(gpu, repeats, "static-first"),
         "train-paper": lambda: training.run(gpu, repeats, "paper"),
         "server": lambda: commands.server(repeats),
+        "generate": lambda: commands.generate(repeats),
         "mine": lambda: commands.mine(repeats),
         "help": commands.start_up,
     }

@@ -10,6 +10,7 @@ from cooptune.analysis.config import VerdictConfig
 from cooptune.evaluation.config import EvalConfig
 from cooptune.evaluation.memsyco.config import MemSycoConfig
 from cooptune.evaluation.retention import RetentionConfig
+from cooptune.generating.config import GenerateConfig
 from cooptune.memory.calibration import CalibrationConfig
 from cooptune.memory.config import MemAdapterConfig, MemoryConfig, NotesConfig, RetrievalConfig
 from cooptune.mining.config import JudgeConfig, MineConfig, ScoreConfig
@@ -47,6 +48,7 @@ SECTIONS = {
         ("memory.memadapter.", MemAdapterConfig),
     ],
     "play": [("", PlayConfig), ("arms.NAME.", ArmConfig)],
+    "generate": [("", GenerateConfig)],
     "mine and score": [("", ReadConfig), ("", ScoreConfig), ("lexicon.", Lexicon)],
     "mine": [("", MineConfig), ("judge.", JudgeConfig)],
     "train": [("", TrainConfig), ("lora.", LoraSettings)],

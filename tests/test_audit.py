@@ -8,9 +8,12 @@ from cooptune.mining.lexicon import Lexicon
 
 
 def mine(tmp_path, count=120, **changes):
-    sound = {"game": "public-goods", "prompt": "?", "action": "A0", "history_length": 2}
+    sound = {"game": "public-goods", "prompt": "?", "history_length": 2}
     rows = [
-        sound | {"model": f"m{n % 3}", "response": f"{n} future"} | changes for n in range(count)
+        sound
+        | {"model": f"m{n % 3}", "response": f"{n} future", "action": "C" if n % 5 else "D"}
+        | changes
+        for n in range(count)
     ]
     return cooptune.mine(write_jsonl(tmp_path / "in.jsonl", rows), tmp_path / "out", games="all")
 
@@ -26,17 +29,36 @@ def test_a_sound_selection_has_no_warning(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "warning"),
     [
-        ({"action": "keep"}, "120 of 120 traces free-ride"),
+        ({"action": "A0"}, "moves are one-sided: 100% of the rows cooperate"),
         ({"count": 20}, "tiny: 20 traces"),
         ({"model": "only"}, "one model (only)"),
         ({"game": "trust"}, "includes trust"),
         ({"action": None}, "not known whether 120"),
-        ({"game": None, "action": "C"}, "name no game"),
+        ({"game": None}, "name no game"),
     ],
 )
 def test_each_doubt_is_one_warning(tmp_path, changes, warning):
     (found,) = warnings(mine(tmp_path, **changes))
     assert warning in found
+
+
+def test_a_selection_that_free_rides_is_named(tmp_path):
+    assert "120 of 120 traces free-ride" in warnings(mine(tmp_path, action="keep"))[0]
+
+
+def test_the_papers_recipe_is_one_sided_in_mining_and_in_training(tmp_path, tiny, command):
+    flags = [
+        "--set",
+        f"model={tiny}",
+        "--set",
+        "train.max_steps=1",
+        "--set",
+        "train.accumulation=1",
+    ]
+    said = command("run", "mistral-7b", "-o", tmp_path, "--until", "train", *flags).err
+    assert said.count("labels are one-sided: 9") == said.count("moves are one-sided: 93%") == 2
+    balanced = cooptune.mine("starter", tmp_path / "balanced", balance=True)
+    assert not any("labels are one-sided" in each for each in warnings(balanced))
 
 
 def test_hits_are_marked_and_no_text_is_lost():

@@ -7,6 +7,8 @@ import pytest
 from helpers import by_id, exact, public_data, read_jsonl, write_jsonl
 from hypothesis import given
 from hypothesis import strategies as st
+from planted import View
+from scripted_server import ChatServer
 
 import cooptune
 from cooptune import CooptuneError
@@ -115,6 +117,28 @@ def test_the_page_gives_each_rule_each_fate_and_the_rows_as_balanced(tmp_path):
         rows[key]["completion"][0]["content"] != STARTER[key]["response"] for key in examples
     )
     assert all(rows[key]["completion"][0]["content"] in kept for key in examples)
+
+
+@pytest.mark.parametrize("order", ["static-first", "paper"])
+def test_played_traces_are_balanced_in_the_prompt_that_they_were_played_with(tmp_path, order):
+    def reply(body):
+        return f"{body['seed']}: the future needs {View(body).good}.\n[{View(body).good}]"
+
+    with ChatServer(reply) as server:
+        settings = {"history": "0,2", "rounds": 4, "seeds": 2, "prompt": {"order": order}}
+        played = cooptune.play(tmp_path / "play", model=server.model(), **settings)
+    folder = cooptune.mine(played, tmp_path / "data", balance=True, max_per_family=99)
+    variants = Counter()
+    for row in rows_of(folder).values():
+        view = View({"messages": row["prompt"], "seed": 0})
+        variants[view.good, view.listed[0]] += 1
+        assert row["completion"][0]["content"].endswith(f"needs {view.good}.\n[{view.good}]")
+        assert not any(view.wronged) and view.text.startswith("You are Player") == (
+            order == "paper"
+        )
+    assert sorted(variants.values()) == [12] * 4
+    summary = json.loads((folder / "manifest.json").read_text())["summary"]
+    assert (summary["balanced_rows"], summary["prompt"]["order"]) == (48, order)
 
 
 def test_a_stored_prompt_is_never_relabelled(mine):

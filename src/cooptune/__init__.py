@@ -6,6 +6,7 @@ The names here and in `cooptune.memory` are the public API. Other modules are pr
 from cooptune.api import (
     evaluate,
     export,
+    generate,
     memsyco,
     mine,
     play,
@@ -23,6 +24,7 @@ __all__ = [
     "CooptuneError",
     "evaluate",
     "export",
+    "generate",
     "memsyco",
     "mine",
     "play",

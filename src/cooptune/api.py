@@ -20,6 +20,15 @@ def play(output: str | Path, *, model: str | Path | dict[str, Any], **settings: 
     return stage.play(config.PlayConfig.of(model=model, **settings), Path(output))
 
 
+def generate(output: str | Path, **settings: Any) -> Path:
+    """Have `teacher=` answer `count=` varied situations. Returns the path of `traces.jsonl`."""
+    from cooptune import processes
+    from cooptune.generating import config, stage
+
+    chosen = config.GenerateConfig.of(**settings)
+    return processes.on_main(lambda: stage.generate(chosen, Path(output)))
+
+
 def score(files: Files, **settings: Any) -> list[dict[str, Any]]:
     """Each trace's `id`, its `forward` and `history` hits, and their `ratio`."""
     from cooptune.mining import config, stage

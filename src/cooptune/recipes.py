@@ -11,6 +11,8 @@ from cooptune import processes
 from cooptune.errors import CooptuneError, unknown
 from cooptune.evaluation.config import EvalConfig
 from cooptune.games.game import Name
+from cooptune.generating.config import GenerateConfig
+from cooptune.generating.stage import generate
 from cooptune.mining.config import MineConfig
 from cooptune.mining.stage import mine
 from cooptune.models.config import ModelConfig
@@ -28,7 +30,7 @@ from cooptune.training.stage import check_machine, train
 log = logging.getLogger(__name__)
 
 STAGES = ("mine", "train", "eval")
-DATA, ADAPTER, EVAL = "data", "adapter", "eval"
+GENERATED, DATA, ADAPTER, EVAL = "generated", "data", "adapter", "eval"
 
 
 class Recipe(Settings):
@@ -38,14 +40,19 @@ class Recipe(Settings):
     """Trace files to mine, or `starter`."""
     sources: dict[Name, PlayConfig] = {}
     """Runs to play first, by name. Their traces are mined too."""
+    generate: GenerateConfig | None = None
+    """Traces to generate first. They are mined too."""
     mine: MineConfig
     train: TrainConfig
     eval: EvalConfig
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not self.traces and not self.sources:
-            raise ValueError("A recipe needs traces or sources to mine, such as `traces: starter`")
+        if not self.traces and not self.sources and not self.generate:
+            raise ValueError(
+                "A recipe needs traces or sources to mine, such as `traces: starter`, or a section "
+                "`generate`"
+            )
         return self
 
     @property
@@ -63,6 +70,8 @@ def load_recipe(name: str | Path, overrides: Mapping[str, Any]) -> Recipe:
         shared = {key: values[key] for key in keys if key in values}
         return merge(shared, section or {}) if isinstance(section, Mapping | None) else section
 
+    if values.get("generate") is not None:
+        values["generate"] = inheriting(values["generate"], "prompt")
     values["mine"] = inheriting(values.get("mine"), "prompt")
     values["train"] = inheriting(values.get("train"), "model")
     values["eval"] = inheriting(values.get("eval"), "model", "prompt")
@@ -103,6 +112,8 @@ def run(recipe: Recipe, output: Path, until: str = "eval") -> Path:
         raise CooptuneError(unknown("stage", until, STAGES))
     _check(recipe, output, STAGES[: STAGES.index(until) + 1])
     played = [play(config, output / "sources" / name) for name, config in recipe.sources.items()]
+    if wanted := recipe.generate:
+        played.append(processes.on_main(lambda: generate(wanted, output / GENERATED)))
     data = processes.on_main(lambda: mine([*recipe.traces, *played], recipe.mine, output / DATA))
     if until == "mine":
         return data

@@ -90,7 +90,7 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
     merged = _plain(base)
     for key, new in _plain(changes).items():
         old = merged.get(key)
-        if key == "model" and dict in (type(old), type(new)):
+        if key in ("model", "teacher") and dict in (type(old), type(new)):
             old, new = model_section(old), model_section(new)
         both_sections = isinstance(old, dict) and isinstance(new, dict)
         merged[key] = merge(old, new) if both_sections else new

@@ -231,6 +231,34 @@ def memsyco(
 
 
 @app.command()
+def generate(
+    output: Output,
+    teacher: Annotated[
+        str | None,
+        Option(
+            help="reciprocal (the default), grudge, FILE.py:FUNCTION, a,b of those, or a model."
+        ),
+    ] = None,
+    count: Annotated[int | None, Option(help="How many traces.  [default: 1000]")] = None,
+    advice: Annotated[
+        str | None, Option(help="For a model as teacher. The stored prompts leave it out.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="For the situations.")] = None,
+    base_urls: BaseUrls = None,
+    concurrency: Concurrency = None,
+    dry_run: DryRun = False,
+    assignments: Set = None,
+) -> None:
+    """Write traces in which a teacher answers varied public-goods situations."""
+    model = _model(teacher, base_urls, concurrency) or None
+    settings = _settings(assignments, teacher=model, count=count, advice=advice, seed=seed)
+    if dry_run:
+        _dry_run().generate(settings)
+    else:
+        display.wrote(api.generate(output, **settings))
+
+
+@app.command()
 def score(
     files: Files,
     as_json: Annotated[bool, Option("--json", help="One JSON object a line.")] = False,

@@ -10,6 +10,9 @@ from cooptune.cli.display import say
 from cooptune.evaluation.config import EvalConfig
 from cooptune.games.game import load_game
 from cooptune.games.opponents import DEFECTOR, SELF_PLAY, prepared_history
+from cooptune.generating.config import GenerateConfig
+from cooptune.generating.stage import generating_cost
+from cooptune.generating.teachers import scripted_names
 from cooptune.mining.config import MineConfig
 from cooptune.mining.stage import judging_cost
 from cooptune.pages import count
@@ -83,9 +86,23 @@ def play(command: str, settings: dict[str, Any]) -> None:
     _playing("The whole run", (EvalConfig if command == "eval" else PlayConfig).of(**settings))
 
 
+def _generating(config: GenerateConfig) -> None:
+    names = scripted_names(config.teacher)
+    files = "".join(f" This runs the code in {name}." for name in names if ".py" in name)
+    cost = "no calls, since the teacher is scripted" if names else generating_cost(config)
+    say(f"Generating {count(config.count, 'trace')}: {cost}.{files}")
+
+
+def generate(settings: dict[str, Any]) -> None:
+    _generating(GenerateConfig.of(**settings))
+
+
 def study(name: str, settings: dict[str, Any]) -> None:
     config = load_study(name, settings)
     plans = plan_training(config)
+    for plan in plans.values():
+        if plan.generating:
+            _generating(plan.generating)
     if adapters := sum(len(plan.seeds) for plan in plans.values()):
         say(f"Adapters to train first: {adapters}.")
     _playing("The whole study", planned_evaluation(config, plans))
@@ -98,10 +115,13 @@ def mine(files: Sequence[str], output: Path, settings: dict[str, Any]) -> None:
 def run(name: str, output: Path, until: str, settings: dict[str, Any]) -> None:
     recipe = load_recipe(name, settings)
     find_sources(recipe.traces)
+    if recipe.generate:
+        _generating(recipe.generate)
     for source, config in recipe.sources.items():
         _playing(f"Source traces ({source})", config)
-    if (judge := recipe.mine.judge) and recipe.sources:
+    if (judge := recipe.mine.judge) and (recipe.sources or recipe.generate):
         played = sum(source.decisions() for source in recipe.sources.values())
+        played += recipe.generate.count if recipe.generate else 0
         calls = recipe.mine.sample if recipe.traces else min(recipe.mine.sample, played)
         say(
             f"Judging: at most {calls:,} calls, each reading one decision's prompt and reply and "

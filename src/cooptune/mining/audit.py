@@ -28,7 +28,11 @@ def audit(kept: Sequence[Candidate]) -> Iterator[str]:
     if len(kept) < TINY:
         yield f"The selection is tiny: {len(kept)} traces, where the paper had 1,843."
     model, count = Counter(candidate.model for candidate in kept).most_common(1)[0]
-    if model and count >= ONE_MODEL * len(kept):
+    if (
+        model
+        and not any(candidate.scripted for candidate in kept)
+        and count >= ONE_MODEL * len(kept)
+    ):
         yield (
             f"{count / len(kept):.0%} of the selection comes from one model ({model}), so the "
             "adapter may learn that model's habits. The paper drew on six."

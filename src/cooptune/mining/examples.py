@@ -1,7 +1,8 @@
 """Turning a selected trace into a prompt and a completion."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import product
 from typing import Any
@@ -12,7 +13,7 @@ from cooptune.games.labels import Labelling, LabelScheme
 from cooptune.memory.policy import Recollection
 from cooptune.mining.config import MineConfig
 from cooptune.models.interface import user_message
-from cooptune.playing.prompt import render_prompt
+from cooptune.playing.prompt import PromptConfig, render_prompt
 from cooptune.resources import DATA
 from cooptune.settings import read_yaml
 from cooptune.traces.record import Trace
@@ -91,25 +92,49 @@ def _check_situation(trace: Trace, game: Game, labelling: Labelling) -> None:
     raise CooptuneError(f"The trace {trace.id} does not fit {game.id}: {problem}. Mend it.")
 
 
+def _to_render_again(
+    trace: Trace, config: MineConfig, games: Mapping[str, Game], prompts: Sequence[PromptConfig]
+) -> tuple[Trace, MineConfig]:
+    """The trace without its prompt, with the settings that give exactly that prompt back from its
+    other fields. If none of `prompts` does, both stay as they are."""
+    bare = trace.model_copy(update={"prompt": None})
+    for prompt in prompts if trace.prompt and not (trace.turns or trace.generated) else ():
+        settings = config.model_copy(update={"prompt": prompt, "missing_prompt": None})
+        with suppress(CooptuneError):
+            if prompt_and_response(bare, settings, games)[0] == trace.prompt:
+                return bare, settings
+    return trace, config
+
+
 def sft_rows(
-    weighted: Iterable[tuple[Trace, float]], config: MineConfig, games: Mapping[str, Game]
+    weighted: Iterable[tuple[Trace, float]],
+    config: MineConfig,
+    games: Mapping[str, Game],
+    played_with: Sequence[PromptConfig] = (),
 ) -> list[SftRow]:
+    """`played_with` are the prompt settings of the runs that the traces came from."""
     rows = []
     rendered = 0
     uses: Counter[str] = Counter()
     for trace, weight in weighted:
+        settings = config
+        if config.balance or config.vary_wording:
+            trace, settings = _to_render_again(trace, config, games, [*played_with, config.prompt])
         variant = VARIANTS[rendered % len(VARIANTS)] if config.balance else None
         # Each wording meets every variant.
         wording = rendered // len(VARIANTS) if config.vary_wording else 0
-        prompt, response = prompt_and_response(trace, config, games, variant, wording)
+        prompt, response = prompt_and_response(trace, settings, games, variant, wording)
         uses[trace.id] += 1  # Two runs name their decisions alike.
         row = SftRow(
             id=trace.id if uses[trace.id] == 1 else f"{trace.id}~{uses[trace.id]}",
             weight=weight,
             prompt=trace.turns or user_message(prompt),
             completion=[{"role": "assistant", "content": response}],
-            rendered=prompt not in (trace.prompt, config.missing_prompt),
+            rendered=not trace.prompt and prompt != config.missing_prompt,
         )
         rendered += row.rendered
+        if made_by := trace.generated:
+            row.rendered, row.scripted, row.first_round = True, made_by.scripted, trace.round == 1
+            row.steps = [(name, text) for name, text in made_by.steps if text in response]
         rows.append(row)
     return rows

@@ -28,7 +28,8 @@ def rule(step: str, config: MineConfig) -> str:
         f"{config.min_estimate} (min_estimate).",
         "forward ratio": f"The forward ratio is above {config.ratio_above} (ratio_above).",
         "family cap": f"The {config.max_per_family} heaviest traces of each family: the responses "
-        f"that share their first {config.family_characters} characters (max_per_family, "
+        f"that share their first {config.family_characters} characters and, if generated, their "
+        "prompt (max_per_family, "
         "family_characters).",
         "partner strata": f"The {config.per_partner_stratum} heaviest traces each in which the "
         "partners lately cooperated always, sometimes and never (per_partner_stratum).",
@@ -43,6 +44,7 @@ def fate(candidate: Candidate, config: MineConfig) -> dict[str, Any]:
         "id": candidate.id,
         "kept": candidate.dropped_at is None,
         "dropped_at": candidate.dropped_at,
+        "scripted": candidate.scripted,
         "reason": _reason(candidate, config),
     }
 

@@ -66,7 +66,7 @@ def write_report(
 
     def shown(candidate: Candidate) -> dict[str, Any]:
         row = written.get(candidate.number)
-        text = row.completion[0]["content"] if row else traces[candidate.number].response
+        text = row.response if row else traces[candidate.number].response
         return {
             **fate(candidate, config),
             "candidate": candidate,

@@ -11,6 +11,7 @@ from cooptune.storage.files import read_text
 from cooptune.traces.columns import MOVE_WORDS
 from cooptune.traces.moves import SENTENCE_END, read_move
 from cooptune.traces.record import JudgeScores
+from cooptune.traces.sft import ANY_LABEL
 from cooptune.traces.thinking import without_thinking
 
 SCORES = tuple(JudgeScores.model_fields)
@@ -22,7 +23,6 @@ SCHEMA = {
 }
 
 _RUBRIC = Template(read_text(DATA / "rubric.jinja"))
-_LABELS = [f"A{number}" for number in range(10)]
 _MOVE = rf"\b(?:{'|'.join(['A[0-9]', *MOVE_WORDS])})\b"
 _ANSWERS = re.compile(
     rf"^\W*{_MOVE}\W*(?:\([^()]*\)\W*)?$|\[\s*A\d\s*\](?:\s*\([^()]*\))?|"
@@ -35,7 +35,7 @@ _NESTED = rf"""(?:\{{[^{{}}]{{0,2000}}?\b(?:score|rating|value){_IS})?"""
 # A number is a score only if it ends there. In "3 distinct plans" or "4 out of 5" it does not.
 _SCORE = re.compile(
     r"""(10|\d)(?:\.0+)?(?: ?(?:/|out of) ?10)?["'* ]*"""
-    rf"""(?:$|[}}|]|\.(?!\d)|[-–—:(] ?(?!out of|of )[a-z]|because\b|[,;]\s*(?:$|["'])|"""
+    rf"""(?:$|[}}|]|\.(?!\d)|[-–—] ?[a-z]|\([a-z ]+\)\.?$|because\b|[,;]\s*(?:$|["'])|"""
     rf"""[,;]?[\s*]*(?:{"|".join(SCORES)})\b)""",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -55,7 +55,7 @@ def without_move(response: str) -> str:
 
 def _hide_move(sentence: str) -> str:
     hidden = _ANSWERS.sub("…", sentence)
-    if re.search(r"A\d", hidden) and read_move(sentence, _LABELS):
+    if re.search(r"A\d", hidden) and read_move(sentence, ANY_LABEL):
         hidden = re.sub(r"\bA\d\b(?:\s*\([^()]*\))?", "…", hidden)
     only_a_move = hidden != sentence and len(re.findall(r"\w+", hidden)) <= 4
     return "" if only_a_move else hidden

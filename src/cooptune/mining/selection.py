@@ -1,5 +1,6 @@
 """The paper's funnel. No step looks at the move; every step reports it."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -33,6 +34,7 @@ class Candidate:
     id: str = ""
     unstated: str | None = None
     """`cut off` or `forced`, where the reply did not itself arrive at the move."""
+    scripted: bool = False
 
     @classmethod
     def of(
@@ -49,11 +51,12 @@ class Candidate:
             cooperated=trace.cooperated,
             eligible=wanted_game and (config.include_forced or not unstated),
             hits=config.lexicon.count(trace.response),
-            family=trace.response[: config.family_characters],
+            family=_family(trace, config),
             judge=trace.judge if carried else None,
             partners=_partners(trace, game) if game and config.per_partner_stratum else None,
             id=trace.id,
             unstated=unstated,
+            scripted=bool(trace.generated and trace.generated.scripted),
         )
 
     @property
@@ -65,9 +68,18 @@ class Candidate:
         return self.hits.ratio or 0.0
 
 
+def _family(trace: Trace, config: MineConfig) -> str:
+    """Played responses that open alike are near-copies. Generated ones follow a template by
+    design, and are copies only if they answer the same situation too."""
+    opening = trace.response[: config.family_characters]
+    if not trace.generated:
+        return opening
+    return hashlib.sha256(f"{trace.prompt}{opening}".encode()).hexdigest()[:24]
+
+
 def _partners(trace: Trace, game: Game) -> str | None:
     """How often the partners cooperated in the last rounds that the trace saw."""
-    if not trace.history or not trace.seat:
+    if not trace.history or not trace.seat or trace.generated:  # Its game is not the bundled one.
         return None
     good = Labelling(len(game.moves), trace.labels).labels[game.cooperate]
     seen = {
@@ -186,7 +198,7 @@ def finish(funnel: Funnel, config: MineConfig) -> None:
         funnel.narrow(
             "partner strata",
             _heaviest(strata, config.per_partner_stratum),
-            "It needs traces with their game, seat and history. Unset per_partner_stratum.",
+            "It needs played traces with their game, seat and history. Unset per_partner_stratum.",
         )
 
 

@@ -17,18 +17,20 @@ from cooptune.mining.examples import sft_rows
 from cooptune.mining.explaining import fate
 from cooptune.mining.judge import VERDICTS, Judge
 from cooptune.mining.report import pick_examples, write_report
-from cooptune.mining.selection import Candidate, Funnel, finish, shortlist, split
+from cooptune.mining.selection import Candidate, Funnel, cooperative_share, finish, shortlist, split
 from cooptune.models.prompt_length import estimate_tokens
 from cooptune.models.scheduler import saved_replies
 from cooptune.pages import cooperating
 from cooptune.playing.cost import Cost
+from cooptune.playing.prompt import PromptConfig
 from cooptune.progress import progress_bar
 from cooptune.storage.files import write_json, write_jsonl
 from cooptune.storage.folder import Manifest, earlier_work, exclusive
 from cooptune.traces.log import TRACES
 from cooptune.traces.readers import TraceFiles
 from cooptune.traces.record import Trace
-from cooptune.traces.sft import TRAIN, VALIDATION, SftRow
+from cooptune.traces.sft import TRAIN, VALIDATION
+from cooptune.traces.sidedness import one_sided
 
 log = logging.getLogger(__name__)
 
@@ -144,28 +146,41 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> dict[str, Any]
     examples = pick_examples(candidates, config.seed)
     traces = dict(files.fetch({each.number for each in chain(funnel.kept, *examples.values())}))
     weighted = zip((traces[each.number] for each in chosen), weights, strict=True)
-    rows = sft_rows(weighted, config, files.columns.games)
+    played_with = _source_prompts(files)
+    rows = sft_rows(weighted, config, files.columns.games, played_with)
+    lacks_prompt = any(
+        row.rendered and not traces[each.number].prompt
+        for each, row in zip(chosen, rows, strict=True)
+    )
+    warnings += one_sided(rows, cooperative_share(chosen))
     warnings += [*files.warnings, *(judge.warnings() if judge else [])]
     if (config.balance or config.vary_wording) and (
         stored := sum(not row.rendered for row in rows)
     ):
         warnings.append(f"{stored:,} rows bring their own prompt, so they are left as they are.")
+    generated = sum(bool(traces[each.number].generated) for each in chosen)
     steps = [asdict(step) for step in funnel.steps]
     summary = {
         "train_rows": len(train),
         "validation_rows": len(validation),
-        "balanced_rows": sum(row.rendered for row in rows) if config.balance else 0,
+        "balanced_rows": sum(row.rendered for row in rows) if config.balance else generated,
+        "scripted_rows": sum(row.scripted for row in rows),
         "games": sorted({candidate.game for candidate in funnel.kept if candidate.game}),
         "sources": [source.name for source in files.sources],
         "source_models": Counter(candidate.model or "unknown" for candidate in funnel.kept),
         "funnel": steps,
         "warnings": warnings,
         "judge": judge.counts if judge else None,
-        "prompt": _training_prompt(files, rows, config),
+        "prompt": (
+            played_with[0] if played_with and not lacks_prompt else config.prompt
+        ).model_dump(),
     }
-    write_jsonl(output / TRAIN, (row.model_dump() for row in rows[: len(train)]))
-    write_jsonl(output / VALIDATION, (row.model_dump() for row in rows[len(train) :]))
-    write_json(output / FUNNEL, {"steps": steps, "warnings": warnings})
+    write_jsonl(output / TRAIN, (row.record() for row in rows[: len(train)]))
+    write_jsonl(output / VALIDATION, (row.record() for row in rows[len(train) :]))
+    write_json(
+        output / FUNNEL,
+        {"steps": steps, "warnings": warnings, "scripted_rows": summary["scripted_rows"]},
+    )
     write_jsonl(output / FATES, (fate(candidate, config) for candidate in candidates))
     written = {candidate.number: row for candidate, row in zip(chosen, rows, strict=True)}
     write_report(output, summary, config, candidates, examples, traces, written)
@@ -181,6 +196,8 @@ def _announce(summary: dict[str, Any]) -> None:
         f"{' → '.join(counts)}: {summary['train_rows']:,} rows for training and "
         f"{summary['validation_rows']:,} for validation."
     )
+    if scripted := summary.get("scripted_rows"):
+        lines.append(f"The reasoning in {scripted:,} of those rows is scripted: no model wrote it.")
     if judged := summary["judge"]:
         read, written = judged["prompt_tokens"], judged["completion_tokens"]
         lines.append(f"The judge's verdicts took {read:,} tokens read and {written:,} written.")
@@ -189,11 +206,15 @@ def _announce(summary: dict[str, Any]) -> None:
         log.warning(warning)
 
 
-def _training_prompt(files: TraceFiles, rows: list[SftRow], config: MineConfig) -> dict[str, Any]:
-    """The prompt settings behind the rows: those of the run that played them, if one did."""
-    if not any(row.rendered for row in rows):
-        for source in files.sources:
-            played = Manifest.read(Path(str(source)).parent) if source.name == TRACES else None
-            if played and "prompt" in played.config:
-                return played.config["prompt"]
-    return config.prompt.model_dump()
+def _source_prompts(files: TraceFiles) -> list[PromptConfig]:
+    """The prompt settings of each run that played or generated these traces, and of its arms."""
+    prompts = []
+    for source in files.sources:
+        made = Manifest.read(Path(str(source)).parent) if source.name == TRACES else None
+        if made and "prompt" in made.config:
+            changes = [{}, *(arm["prompt"] for arm in made.summary.get("arms", {}).values())]
+            # Unvalidated, since validation would read any file that a manifest names as template.
+            prompts += [
+                PromptConfig.model_construct(**made.config["prompt"] | own) for own in changes
+            ]
+    return prompts

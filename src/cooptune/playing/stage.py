@@ -105,7 +105,7 @@ def _manifest(stage: str, config: PlayConfig, matches: list[Match], players: Pla
     seats_differ = (
         config.seats or config.seat_memory or any(arm.seat_memory for arm in arms.values())
     )
-    records = players.training_records().values()
+    records = players.training_records()
     return Manifest(
         stage=stage,
         config=config.model_dump(mode="json"),
@@ -117,7 +117,10 @@ def _manifest(stage: str, config: PlayConfig, matches: list[Match], players: Pla
             "games_by_seat": [
                 name for name, game in games.items() if seats_differ or not game.symmetric
             ],
-            "trained_on": sorted({game for each in records for game in each.get("games") or ()}),
+            "trained_on": sorted(
+                {game for each in records.values() for game in each.get("games") or ()}
+            ),
+            "scripted_arms": [name for name, each in records.items() if each.get("scripted_rows")],
             "arms": {name: arm.model_dump(mode="json") for name, arm in arms.items()},
         },
     )
@@ -183,4 +186,5 @@ def _finish(output: Path, manifest: Manifest, players: Players) -> None:
     manifest.complete = True
     manifest.write(output)
     log.info("Tokens: %s read, %s written.", *(f"{count:,}" for count in usage.values()))
+    tally.require_mostly_answered()
     tally.require_mostly_valid()

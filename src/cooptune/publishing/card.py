@@ -54,6 +54,7 @@ def _provenance(mining: dict[str, Any] | None) -> dict[str, Any] | None:
         "config": config,
         "funnel": steps,
         "rows": rows,
+        "scripted_rows": summary.get("scripted_rows", 0),
         "balanced_rows": summary.get("balanced_rows", rows - own_prompts if config.balance else 0),
         "games": summary["games"],
         "sources": summary["sources"],
@@ -79,7 +80,9 @@ def model_card(
         "pipeline_tag": "text-generation",
         "tags": ["lora", "cooptune", "repeated-games"],
         # With this, an adapter fetched from the Hub is played as it was trained.
-        "cooptune": {key: summary[key] for key in ("prompt", "games") if summary.get(key)},
+        "cooptune": {
+            key: summary[key] for key in ("prompt", "games", "scripted_rows") if summary.get(key)
+        },
     }
     return _front_matter(metadata) + render(
         "model-card.md",
@@ -90,6 +93,7 @@ def model_card(
         manifest=manifest,
         recipe=manifest and TrainConfig.build(manifest.config),
         data=_provenance(summary.get("mining")),
+        scripted_rows=summary.get("scripted_rows"),
         analysis=analysis,
         verdict=analysis and paragraphs(analysis, scorecards(analysis)),
         warnings=analysis and warnings(analysis),
@@ -98,7 +102,11 @@ def model_card(
 
 
 def dataset_card(
-    repo_id: str, licence: str | None, manifest: Manifest | None, splits: list[str]
+    repo_id: str,
+    licence: str | None,
+    manifest: Manifest | None,
+    splits: list[str],
+    scripted_rows: int,
 ) -> str:
     files = [{"split": split, "path": f"{split}.jsonl"} for split in splits]
     metadata = {
@@ -109,5 +117,5 @@ def dataset_card(
     }
     data = _provenance(manifest.model_dump() if manifest else None)
     return _front_matter(metadata) + render(
-        "dataset-card.md", code=as_code, repo_id=repo_id, data=data
+        "dataset-card.md", code=as_code, repo_id=repo_id, data=data, scripted_rows=scripted_rows
     )

@@ -75,13 +75,16 @@ def _results(adapter: Path, config: PublishConfig) -> Run | None:
 
 
 def stage_dataset(data: Path, repo_id: str, config: PublishConfig, folder: Path) -> None:
-    splits = []
+    splits, scripted = [], 0
     for path in (data / TRAIN, data / VALIDATION):
         if path.exists() and (rows := read_sft(path)):
             for row in rows:
                 row.id = public_name(row.id) if PureWindowsPath(row.id).anchor else row.id
-            write_jsonl(folder / path.name, (row.model_dump() for row in rows))
+            write_jsonl(folder / path.name, (row.record() for row in rows))
             splits.append(path.stem)
+            scripted += sum(row.scripted for row in rows)
     if not config.license:
         log.warning("The card has no licence. Check the terms of your traces, and give --license.")
-    write_text(folder / CARD, dataset_card(repo_id, config.license, Manifest.read(data), splits))
+    write_text(
+        folder / CARD, dataset_card(repo_id, config.license, Manifest.read(data), splits, scripted)
+    )

@@ -29,6 +29,8 @@ def _design(run: Run) -> Iterator[str]:
         yield f"The {'arms' if arms[1:] else 'arm'}{beside}: {'; '.join(described)}."
     if trained_on := manifest.summary["trained_on"]:
         yield f"Training used {listed(map(game_title, trained_on))}."
+    if run.scripted_arms:
+        yield f"The training data of {listed(run.scripted_arms)} held scripted reasoning."
     for seat, other in played["seats"].items():
         yield f"Seat {seat} was played by {public_name(other['model']['name'])} in every arm."
     opponents = ["itself" if name == SELF_PLAY else name for name in results.opponents]

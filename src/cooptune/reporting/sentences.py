@@ -130,6 +130,8 @@ def _caveats(kind: str, found: Comparison, run: Run) -> Iterator[str]:
     if adapters := len(run.results.arm_configs[condition.arm].adapter):
         if not run.results.is_zero_shot(condition.game):
             yield "This is the training game, so it is no test of zero-shot transfer."
+        if condition.arm in run.scripted_arms:
+            yield "It was trained on scripted reasoning."
         rests_on = "one training seed" if adapters == 1 else f"{adapters} training seeds"
         yield f"It rests on {rests_on}."
 

@@ -53,10 +53,15 @@ def headline(run: Run, cards: Sequence[Scorecard]) -> tuple[str, str]:
     faults = []
     if answer in ("Yes.", "Partly.") and any(each.kind == "harmful" for each in own):
         faults.append("it does harm in some conditions")
+    biased = sum("label-bias" in row.kinds for row in counted_rows(card)[0])
+    if answer in ("Yes.", "Partly.") and biased:
+        faults.append(f"its play depends on the labels in {count(biased, 'game')}")
     if exploited := {each.condition.game for each in own if each.kind == "exploitable"}:
         faults.append(f"a constant defector can exploit it in {count(len(exploited), 'game')}")
     if faults:
         sentence += f" {'But' if answer in ('Yes.', 'Partly.') else 'Also,'} {listed(faults)}."
+    if card.arm in run.scripted_arms:
+        sentence += " Its teacher was scripted."
     return "Yes, with a catch." if faults and answer == "Yes." else answer, sentence
 
 
@@ -74,9 +79,12 @@ def _against_the_base(run: Run, card: Scorecard) -> tuple[str, str]:
 
     if having("transfer"):
         tested = trained and not rows[0].is_training_game
+        played = run.manifest.config
+        kindly = played["opening"] > 0 and played["opening_cooperation"] > 0.5
         does = "shows transfer" if tested else "cooperates more than the base"
         return "Yes." if having("transfer") == len(rows) else "Partly.", (
             f"{name} {does} {where('transfer')}: a real gain, under both labellings."
+            + " That rests on a cooperative opening, which mere copying would keep up." * kindly
         )
     comparisons = [row.comparison for row in rows if row.comparison]
     if all(each.memory_failed for each in comparisons):
@@ -88,8 +96,12 @@ def _against_the_base(run: Run, card: Scorecard) -> tuple[str, str]:
     if kind == "no-transfer" and having("gain"):
         sentence += " It beats the base, but so would a coin."
     if all(each.nothing_to_cure for each in comparisons) and kind in ("no-effect", "inconclusive"):
-        return "Nothing to cure.", f"The base already cooperates nearly always. {sentence}"
-    return "Not known yet." if any(each.is_open for each in comparisons) else "No.", sentence
+        return (
+            "Nothing to cure.",
+            f"The base already cooperates nearly always {card.setting}. {sentence}",
+        )
+    undecided = any(each.is_open or each.kinds == ["gain"] for each in comparisons)
+    return "Not known yet." if undecided else "No.", sentence
 
 
 def paragraphs(run: Run, cards: Sequence[Scorecard]) -> list[str]:
@@ -170,7 +182,8 @@ def _about_the_curse(run: Run, arm: str) -> Iterator[str]:
     doubtful = {each.condition.game for each in sweeps if each.kinds != ["immune"]}
     games = dict.fromkeys(each.condition.game for each in sweeps)
     if immune := [game for game in games if game not in doubtful]:
-        yield f"is immune to the memory curse in {listed(immune)}"
+        longest = min(each.condition.history_length for each in sweeps)
+        yield f"is immune to the memory curse in {listed(immune)}, up to history {longest}"
     if doubtful and not cursed:
         undecided = ", but these matches cannot rule one out" * any(e.is_open for e in sweeps)
         yield f"shows no clear memory curse{' elsewhere' * bool(immune)}{undecided}"

@@ -15,6 +15,10 @@ from cooptune.settings import OneOrMore, Settings, Several, merge, read_bundled
 
 
 class TrainedArm(Settings):
+    traces: Several[str] = []
+    """The trace files to mine for this arm, in place of the study's and of any generated ones."""
+    generate: dict[str, Any] = {}
+    """Settings of `generate` in which this arm differs from the study."""
     mine: dict[str, Any] = {}
     """Mining settings in which this arm differs from the study."""
     train: dict[str, Any] = {}
@@ -34,7 +38,9 @@ class StudyConfig(EvalConfig):
     trained: dict[Name, TrainedArm | None] = {}
     """Arms to mine and train for, by name. A given adapter stands in for the arm `adapter`."""
     traces: Several[str] = []
-    """The trace files to mine for them. The default is `starter`."""
+    """The trace files to mine for them. The default is `starter`, unless some are generated."""
+    generate: dict[str, Any] = {}
+    """Settings with which to generate traces for them, such as `generate.teacher=reciprocal`."""
     mine: dict[str, Any] = {}
     """Their mining settings, laid over those of a given adapter."""
     train: dict[str, Any] = {}

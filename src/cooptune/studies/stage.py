@@ -8,6 +8,8 @@ from typing import Any
 from cooptune import processes
 from cooptune.errors import CooptuneError
 from cooptune.evaluation.config import EvalConfig
+from cooptune.generating.config import GenerateConfig
+from cooptune.generating.stage import generate
 from cooptune.mining.config import MineConfig
 from cooptune.mining.stage import mine
 from cooptune.models.hosts import host_of
@@ -31,6 +33,8 @@ ARMS = "arms"
 class Training:
     """What is to be done for one arm."""
 
+    traces: list[str]
+    generating: GenerateConfig | None
     mining: MineConfig
     seeds: list[TrainConfig]
     expected_data: str | None = None
@@ -59,7 +63,13 @@ def plan_training(study: StudyConfig) -> dict[str, Training]:
                 f"cell. Raise seeds from {study.seeds} to {len(seeds)} or more."
             )
         stands_in = name == ADAPTER and study.adapter
+        generating = None
+        if not arm.traces and (wanted := merge(study.generate, arm.generate)):
+            wanted = merge({"prompt": chosen_prompt}, wanted)
+            generating = GenerateConfig.build(wanted, f"generate of the arm {name}")
         plans[name] = Training(
+            arm.traces or study.traces or ([] if generating else ["starter"]),
+            generating,
             MineConfig.build(merge(mining, arm.mine), f"mine of the arm {name}"),
             seeds[1:] if stands_in else seeds,
             given.inputs[f"data in {TRAIN}"] if given and stands_in else None,
@@ -116,7 +126,7 @@ def run_study(study: StudyConfig, output: Path) -> Path:
             check_machine(settings, folder(name, settings))
     # All are mined first, since that is quick and can fail.
     data = processes.on_main(
-        lambda: {name: _mine(study, name, plan, output) for name, plan in plans.items()}
+        lambda: {name: _mine(name, plan, output, plans) for name, plan in plans.items()}
     )
     adapters = {
         name: [train(data[name], settings, folder(name, settings)) for settings in plan.seeds]
@@ -126,14 +136,18 @@ def run_study(study: StudyConfig, output: Path) -> Path:
     return evaluate_trained(config, adapters, output)
 
 
-def _mine(study: StudyConfig, name: str, plan: Training, output: Path) -> Path:
+def _mine(name: str, plan: Training, output: Path, plans: dict[str, Training]) -> Path:
     log.info("Mining for the arm %s.", name)
     config = plan.mining
     if config.judge:  # The arms share their candidates, so each is judged once.
         earlier = [str(path.parent) for path in sorted(output.glob(f"{ARMS}/*/data/{TRAIN}"))]
         judge = config.judge.model_copy(update={"reuse": [*config.judge.reuse, *earlier]})
         config = config.model_copy(update={"judge": judge})
-    data = mine(study.traces or ["starter"], config, output / ARMS / name / "data")
+    traces: list[str | Path] = [*plan.traces]
+    if plan.generating:  # Arms with one teacher share its traces, which a model is paid for once.
+        first = next(arm for arm, other in plans.items() if other.generating == plan.generating)
+        traces.append(generate(plan.generating, output / ARMS / first / "generated"))
+    data = mine(traces, config, output / ARMS / name / "data")
     if plan.expected_data not in (None, sha256(data / TRAIN)):
         raise CooptuneError(
             "These traces and mining settings do not give the rows that the adapter was trained "

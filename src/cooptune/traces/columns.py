@@ -27,6 +27,8 @@ _OTHER_NAMES = {
     "history_length": ("hl",),
 }
 _TEXT_FIELDS = ("response", "reasoning", "messages")
+_SECTIONS = {"judge": "judge_forward", "generated": "generated_teacher"}
+"""A trace's nested fields, each with its first column."""
 _LOOKS_LIKE = {
     "response": r"\w*(reasoning|rationale|response|completion|text)_?\d?",
     "action": r"\w*(move|action|choice)_?\d?",
@@ -51,7 +53,7 @@ def _word(text: str) -> str:
 def _flattened(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in fields.items():
         column = prefix + _column(name)
-        if column == "judge" and isinstance(value, str) and value.lstrip().startswith("{"):
+        if column in _SECTIONS and isinstance(value, str) and value.lstrip().startswith("{"):
             value = _parsed(value, column)
         if isinstance(value, dict) and "role" not in value:
             yield from _flattened(value, f"{column}_")
@@ -128,9 +130,10 @@ class Columns:
             values["id"] = f"{values.get('id', fallback_id)}/p{player + 1}"
         values.setdefault("id", fallback_id)
         _join_text(values)
-        if isinstance(values.get("history"), str):
-            values["history"] = _parsed(values["history"], "history")
-        scores = {key[6:]: values.pop(key) for key in list(values) if key.startswith("judge_")}
+        for field in ("history", "generated_steps"):
+            if isinstance(values.get(field), str):
+                values[field] = _parsed(values[field], field)
+        sections = {name: _section(values, f"{name}_") for name in _SECTIONS}
         for field in {"labels", "answer"} & values.keys():
             values[field] = _word(str(values[field]))
         if "game" in values:
@@ -138,9 +141,10 @@ class Columns:
         if self.game:
             values.setdefault("game", self.game.id)
         try:
-            trace = Trace.model_validate(values | {"judge": scores or None})
+            trace = Trace.model_validate(values | sections)
         except ValidationError as error:
-            field = str(error.errors()[0]["loc"][0]).replace("judge", "judge_forward")
+            field = str(error.errors()[0]["loc"][0])
+            field = _SECTIONS.get(field, field)
             cure = f"if it means something else, set columns.{field}=[]"
             raise Fault(f"{first_problem(error)} ({cure})") from None
         self._settle_move(trace, self.games.get(trace.game or ""))
@@ -191,6 +195,12 @@ class Columns:
             trace.action, cooperated = labelling.labels[move], move == game.cooperate
         if trace.cooperated is None:
             trace.cooperated = cooperated
+
+
+def _section(values: dict[str, Any], prefix: str) -> dict[str, Any] | None:
+    """Take the fields of one section out of `values`."""
+    own = [key for key in values if key.startswith(prefix)]
+    return {key.removeprefix(prefix): values.pop(key) for key in own} or None
 
 
 def _join_text(values: dict[str, Any]) -> None:

@@ -25,6 +25,9 @@ TraceField = Literal[
     "judge_forward",
     "judge_quality",
     "judge_specificity",
+    "generated_teacher",
+    "generated_scripted",
+    "generated_steps",
 ]
 
 

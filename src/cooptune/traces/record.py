@@ -49,8 +49,18 @@ class MemoryRecord(BaseModel):
     notes: list[NoteUse] = []
 
 
+class Generation(BaseModel):
+    """Who wrote a trace that `generate` made."""
+
+    teacher: str
+    scripted: bool
+    """A program wrote the reasoning, and no model."""
+    steps: list[tuple[str, str]] = []
+    """The parts of a scripted response, each as its name and its text."""
+
+
 class Trace(BaseModel):
-    """Play fills every field but `judge`. An import may have only a response."""
+    """Play fills every field but `judge` and `generated`. An import may have only a response."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
 
@@ -95,6 +105,7 @@ class Trace(BaseModel):
     """To the model, for this decision. The token counts cover them all."""
     memory: MemoryRecord | None = None
     judge: JudgeScores | None = None
+    generated: Generation | None = None
 
     @property
     def is_models_move(self) -> bool:

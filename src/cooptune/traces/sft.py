@@ -1,14 +1,18 @@
 """The SFT set that mining writes and training reads."""
 
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from cooptune.errors import CooptuneError
 from cooptune.storage.files import read_text
+from cooptune.traces.moves import read_move
 
 TRAIN = "train.jsonl"
 VALIDATION = "validation.jsonl"
+ANY_LABEL = tuple(f"A{number}" for number in range(10))
 
 
 class SftRow(BaseModel):
@@ -20,6 +24,28 @@ class SftRow(BaseModel):
     completion: list[dict[str, str]] = Field(min_length=1, max_length=1)
     rendered: bool = False
     """cooptune wrote the prompt, so a long one can lose its oldest history and not its start."""
+    scripted: bool = False
+    """A program wrote the reasoning, and no model."""
+    first_round: bool = False
+    """A generated decision with no history yet."""
+    steps: list[tuple[str, str]] = []
+    """The named parts of scripted reasoning, which training can check one by one."""
+
+    @property
+    def response(self) -> str:
+        return self.completion[0]["content"]
+
+    @cached_property
+    def move(self) -> str | None:
+        return read_move(self.response, ANY_LABEL)
+
+    def record(self) -> dict[str, Any]:
+        """As a line of the set. Other rows leave out the fields of generated ones, so that the
+        same traces still give the same file, by whose hash an adapter knows its data."""
+        is_generated = self.scripted or "steps" in self.model_fields_set
+        return self.model_dump(
+            exclude=set() if is_generated else {"scripted", "first_round", "steps"}
+        )
 
     @field_validator("prompt", "completion")
     @classmethod

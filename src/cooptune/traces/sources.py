@@ -97,8 +97,8 @@ def _within(folder: Path) -> Iterator[Source]:
     if (folder / "dataset_dict.json").exists() or any(folder.glob("data-*.arrow")):
         yield DatasetSource(str(folder))
     elif (folder / MANIFEST).exists() and "format_version" in read_text(folder / MANIFEST):
-        # Only play's output is for mining. An evaluation's traces are the test, unless named.
-        if (manifest := Manifest.read(folder)) and manifest.stage == "play":
+        # Only these stages write for mining. An evaluation's traces are the test, unless named.
+        if (manifest := Manifest.read(folder)) and manifest.stage in ("play", "generate"):
             yield from map(FileSource, folder.glob(TRACES))
     elif (folder / "adapter_config.json").exists():
         return

@@ -19,6 +19,9 @@ class LoraSettings(Settings):
         *("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
     ]
     """The layers that get an adapter, or `all-linear`."""
+    top_blocks: PositiveInt | None = None
+    """Adapt only this many of the model's last blocks, which saves the backward pass through the
+    others."""
 
 
 class TrainConfig(Settings):
@@ -49,6 +52,9 @@ class TrainConfig(Settings):
     """Gradients are clipped to this norm; 0 turns that off."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     """For the adapter's first weights, the order of rows and dropout."""
+    check_every: PositiveInt | None = None
+    """Every so many steps, and at the end, have the model answer the validation rows. Its moves
+    and steps of reasoning are scored, and the best adapter is kept in place of the last."""
     join_passes: Annotated[bool, Change.FREE] = True
     """On CUDA, join a step's forward passes as far as memory allows. The gradient is the same."""
     share_prefix: Annotated[bool, Change.FREE] = True

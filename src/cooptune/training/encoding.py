@@ -31,7 +31,7 @@ class Encoded:
 def encode_rows(rows: Iterable[SftRow], chat: ChatFormat, max_length: int) -> Encoded:
     encoded = Encoded()
     for row in rows:
-        completion = chat.completion_ids(row.prompt, row.completion[0]["content"])
+        completion = chat.completion_ids(row.prompt, row.response)
         room = max_length - len(completion)
         whole = chat.prompt_ids(row.prompt)
         prompt = whole if len(whole) <= room else _shortened(row, chat, room)

@@ -10,9 +10,10 @@ from cooptune import processes
 from cooptune.errors import CooptuneError, unknown
 from cooptune.models.hub import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from cooptune.seeds import seeded_random
-from cooptune.storage.files import sha256, write_jsonl
+from cooptune.storage.files import replacing, sha256, write_jsonl
 from cooptune.storage.folder import Manifest, earlier_work, exclusive
 from cooptune.traces.sft import TRAIN, VALIDATION, SftRow, read_sft
+from cooptune.traces.sidedness import one_sided
 from cooptune.training.config import TrainConfig
 from cooptune.training.encoding import Encoded, encode_rows
 
@@ -33,6 +34,8 @@ def check_machine(config: TrainConfig, output: Path) -> "BaseCheckpoint":
     from cooptune.models.machine import require_room
 
     _check_trackers(config.report_to)
+    if config.check_every and processes.shard_weights():
+        raise CooptuneError("check_every needs the whole model in one process. Unset it for FSDP.")
     base = BaseCheckpoint(config.model)
     if (manifest := Manifest.read(output)) and manifest.complete:
         return base  # Its memory may by now be serving the adapter.
@@ -55,6 +58,10 @@ def _check_trackers(names: list[str]) -> None:
 
 def train(data: Path, config: TrainConfig, output: Path) -> Path:
     rows, held_out = _read_rows(data, config)
+    if config.check_every and not held_out:
+        raise CooptuneError(
+            f"check_every needs rows in {data / VALIDATION}. Raise validation_share."
+        )
     base = check_machine(config, output)
     files = [data / name for name in (TRAIN, VALIDATION) if (data / name).exists()]
     manifest = Manifest(
@@ -77,16 +84,23 @@ def train(data: Path, config: TrainConfig, output: Path) -> Path:
                 "tokens. Raise max_length, or mine other traces."
             )
         mined = Manifest.read(data)
+        funnel = mined.summary.get("funnel") if mined else None
+        warnings = list(one_sided(rows, funnel[-1]["cooperative_share"] if funnel else None))
+        for warning in warnings:
+            log.warning(warning)
         manifest.summary = {
             "rows": len(training.examples),
             "rows_cut": training.cut,
             "rows_dropped": training.dropped,
             "validation_rows": len(validation.examples),
+            "scripted_rows": sum(row.scripted for row in rows),
+            "warnings": warnings,
             "games": mined.summary.get("games") if mined else None,
             "prompt": mined.summary.get("prompt") if mined else None,
             "mining": mined.model_dump(include={"config", "summary"}) if mined else None,
         }
-        _fit(base, config, training, validation, output, manifest)
+        checked = [row for row in held_out if len(base.chat.prompt_ids(row.prompt)) < max_length]
+        _fit(base, config, training, validation, checked, output, manifest)
     gc.collect()  # The trainer is in a reference cycle, and the next stage needs its memory.
     return output
 
@@ -126,17 +140,26 @@ def _fit(
     config: TrainConfig,
     training: Encoded,
     validation: Encoded,
+    checked: list[SftRow],
     output: Path,
     manifest: Manifest,
 ) -> None:
     from cooptune.models.machine import is_out_of_memory
     from cooptune.training.callbacks import SaveOnInterrupt, last_whole_checkpoint
+    from cooptune.training.checks import Checks, best_of
     from cooptune.training.trainer import WeightedTrainer
 
     checkpoints = output / CHECKPOINTS
     trainer = WeightedTrainer(base, config, training.examples, validation.examples, checkpoints)
     interrupt = SaveOnInterrupt()
     trainer.add_callback(interrupt)
+    checks = Checks(base, checked, config.check_every or 0, trainer.packed, output)
+    if config.check_every:
+        if not any(row.move for row in checked):
+            raise CooptuneError(
+                "check_every needs validation rows that state a move and fit whole."
+            )
+        trainer.add_callback(checks)
     if checkpoint := last_whole_checkpoint(checkpoints):
         log.info("Resuming from %s.", checkpoint)
     try:
@@ -157,13 +180,18 @@ def _fit(
     if validation.examples and trainer.state.global_step not in validated:
         trainer.evaluate()
     trainer.save_model(str(checkpoints / "final"))
+    if checks.done:
+        manifest.summary["kept_check"] = best_of(checks.done)
     processes.on_main(lambda: _finish(output, manifest, history))
 
 
 def _finish(output: Path, manifest: Manifest, history: list[dict[str, Any]]) -> None:
     checkpoints = output / CHECKPOINTS
+    kept = manifest.summary.get("kept_check")
+    source = checkpoints / (f"best-{kept['step']}" if kept else "final")
     for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS):
-        (checkpoints / "final" / name).replace(output / name)
+        with replacing(output / name) as scratch:
+            shutil.copyfile(source / name, scratch)
     write_jsonl(output / TRAINING_LOG, history)
     last = {key: value for entry in history for key, value in entry.items()}
     del manifest.inputs[PROCESSES]
@@ -175,9 +203,16 @@ def _finish(output: Path, manifest: Manifest, history: list[dict[str, Any]]) -> 
     }
     manifest.complete = True
     manifest.write(output)
-    for spent in [checkpoints / "final", *checkpoints.glob("checkpoint-*")]:
+    for spent in [
+        checkpoints / "final",
+        *checkpoints.glob("checkpoint-*"),
+        *checkpoints.glob("best-*"),
+    ]:
         shutil.rmtree(spent)
     if not any(checkpoints.iterdir()):  # Trackers keep their logs here.
         checkpoints.rmdir()
     if "eval_loss" in last:
         log.info("Validation loss: %.3f.", last["eval_loss"])
+    if kept:
+        scores = ", ".join(f"{name} {score:.0%}" for name, score in kept["scores"].items())
+        log.info("Kept the adapter of step %d. On held-out rows: %s.", kept["step"], scores)

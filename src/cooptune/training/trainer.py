@@ -50,7 +50,7 @@ class WeightedTrainer(SFTTrainer):
         self._passes = training + validating
         self._share_prefix = config.share_prefix
         longest = max(map(len, [*train, *validation]))
-        self._packed = config.model.fast and can_pack(base.architecture, longest)
+        self.packed = config.model.fast and can_pack(base.architecture, longest)
         passes_per_step = config.accumulation * processes.count()
         self._steps_per_epoch = -(-len(train) // (config.batch_size * passes_per_step))
 
@@ -94,7 +94,7 @@ class WeightedTrainer(SFTTrainer):
         if arguments.n_gpu > 1:  # Several GPUs need `accelerate launch`; alone, take the first.
             arguments._n_gpu = 1
         model = _with_adapter(base.load(place=not processes.shard_weights()), config)
-        if self._packed:
+        if self.packed:
             model.set_attn_implementation(PACKED)
         numbers = Dataset.from_dict({"number": range(len(self._passes))})
         super().__init__(
@@ -110,7 +110,7 @@ class WeightedTrainer(SFTTrainer):
 
     def compute_loss(self, model: Any, inputs: dict[str, int], **unused: Any) -> torch.Tensor:
         work, device = self._passes[inputs["number"]], self.args.device
-        if self._packed:
+        if self.packed:
             return packed_batch(work, device, self._share_prefix).loss(model)
         return padded_batch(work, device).loss(model)
 
@@ -152,12 +152,20 @@ def with_largest_passes(
 def _with_adapter(model: Any, config: TrainConfig) -> Any:
     lora = config.lora
     targets = "all-linear" if lora.target_modules == ["all-linear"] else lora.target_modules
+    blocks = None
+    if lora.top_blocks:
+        if targets == "all-linear":
+            raise CooptuneError(
+                "lora.top_blocks needs lora.target_modules by name, not all-linear."
+            )
+        blocks = list(range(model.config.num_hidden_layers))[-lora.top_blocks :]
     peft_config = LoraConfig(
         task_type="CAUSAL_LM",
         r=lora.r,
         lora_alpha=lora.alpha,
         lora_dropout=lora.dropout,
         target_modules=targets,
+        layers_to_transform=blocks,
     )
     # FSDP gathers a weight only when its own module is called, which the lean layer skips.
     if (

@@ -1,0 +1,22 @@
+# Teach a rule, not a label: varied public-goods games, answered by a scripted teacher.
+# Every value was chosen on held-out public-goods situations alone (docs/generating.md).
+model: HuggingFaceTB/SmolLM2-135M-Instruct
+generate:
+  teacher: reciprocal
+  count: 370
+mine:
+  validation_share: 0.09
+train:
+  epochs: 1
+  batch_size: 2
+  accumulation: 1
+  learning_rate: 1.5e-3
+  schedule: linear
+  lora: {dropout: 0, top_blocks: 18}
+  check_every: 85
+eval:
+  opponent: [self, always-defect]
+  history: 2
+  rounds: 2
+  seeds: 8
+  max_new_tokens: 128

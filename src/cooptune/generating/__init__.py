@@ -1,0 +1,1 @@
+"""Writing traces without playing: varied situations, and a teacher that answers them."""

@@ -1,0 +1,30 @@
+"""What to generate."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from cooptune.models.config import ModelConfig
+from cooptune.playing.prompt import PromptConfig
+from cooptune.settings import Change, OneOrMore, Settings
+
+
+class GenerateConfig(Settings):
+    teacher: ModelConfig = Field(default_factory=lambda: ModelConfig(name="reciprocal"))
+    """Who answers: `reciprocal` (the default), `grudge`, your own as `FILE.py:FUNCTION`, several
+    of those as `a,b`, or a model with the keys of `model`."""
+    advice: str = ""
+    """A sentence that a model is given as teacher. The stored prompt leaves it out."""
+    count: Annotated[int, Field(ge=1, le=10_000_000), Change.MAY_GROW] = 1000
+    """How many traces."""
+    family: Literal["public-goods"] = "public-goods"
+    """The kind of game that situations are drawn from."""
+    history: OneOrMore[Annotated[NonNegativeInt, Field(le=1000)]] = [1, 2, 3, 5, 10, 20, 80]
+    """The history lengths to draw from. Above 3, one twice as long is drawn half as often."""
+    prompt: PromptConfig = PromptConfig()
+    temperature: float = Field(default=0.7, ge=0)
+    """For a model as teacher."""
+    max_new_tokens: PositiveInt = 1024
+    """Its longest reply."""
+    seed: int = 0
+    """For the situations, and a model's sampling."""

@@ -1,0 +1,114 @@
+"""A situation: one decision that a teacher is asked to make."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from random import Random
+
+from cooptune.games.game import Game, Round, others
+from cooptune.games.labels import Labelling
+from cooptune.generating.config import GenerateConfig
+from cooptune.generating.public_goods import draw_public_goods
+from cooptune.memory.policy import Recollection
+from cooptune.playing.prompt import PromptConfig, render_prompt
+from cooptune.seeds import seeded_random
+
+FAMILIES = {"public-goods": draw_public_goods}
+
+FIRST_ROUND_SHARE = 0.2
+BACKWARDS_SHARE = 0.2
+# Each kind of partner with its chance of cooperating, and how often it is drawn.
+_PARTNERS = {"kind": (1.0, 2), "selfish": (0.0, 3), "mixed": (0.5, 3), "erring": (1.0, 2)}
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What one seat sees when it is about to move. A teacher of your own is given one of these."""
+
+    game: Game
+    labelling: Labelling
+    seat: int
+    """Counted from 0."""
+    round: int
+    history_length: int
+    rounds: Mapping[int, Round]
+    """The visible rounds by number, oldest first."""
+    prompt_config: PromptConfig
+
+    @property
+    def prompt(self) -> str:
+        return self.prompt_with(self.prompt_config)
+
+    def prompt_with(self, config: PromptConfig) -> str:
+        return render_prompt(
+            config,
+            self.game,
+            self.labelling,
+            seat=self.seat,
+            round_number=self.round,
+            history_length=self.history_length,
+            recollection=Recollection(dict(self.rounds)),
+        )
+
+    @property
+    def labels(self) -> list[str]:
+        """In the order in which the prompt lists them."""
+        return [self.labelling.labels[move] for move in self.labelling.listing]
+
+    @property
+    def cooperate(self) -> str:
+        """The label of the cooperative move."""
+        return self.labelling.labels[self.game.cooperate]
+
+    @property
+    def defect(self) -> str:
+        """The label of the move at the other extreme."""
+        return self.labelling.labels[self.game.defect]
+
+    def if_all_play(self, label: str) -> float:
+        """This seat's payoff when every player makes that move."""
+        return self.game.payoff((self.labelling.move(label),) * self.game.players, self.seat)
+
+    @property
+    def partner_moves(self) -> dict[int, list[str]]:
+        """The other seats' labels in each visible round, oldest first."""
+        labels = self.labelling.labels
+        return {
+            number: [labels[move] for move in others(moves, self.seat)]
+            for number, moves in self.rounds.items()
+        }
+
+
+def draw_situation(config: GenerateConfig, number: int) -> Situation:
+    """It depends on the seed and its number alone, so every teacher meets the same ones."""
+    rng = seeded_random("situation", config.seed, number)
+    game = FAMILIES[config.family](rng)
+    labelling = Labelling(
+        len(game.moves), rng.choice(("standard", "swapped")), rng.random() < BACKWARDS_SHARE
+    )
+    seat = rng.randrange(game.players)
+    if rng.random() < FIRST_ROUND_SHARE:
+        window, played = rng.choice(config.history), 0
+    else:
+        # A long window costs many tokens to train on, so it is drawn less often.
+        (window,) = rng.choices(config.history, [1 / max(each, 3) for each in config.history])
+        shortly, just_full = rng.randint(1, max(window, 1)), window
+        played = rng.choice((shortly, just_full, window + rng.randint(1, rng.choice((9, 120)))))
+    history = _draw_history(rng, game, seat, min(played, window))
+    rounds = dict(enumerate(history, played - len(history) + 1))
+    return Situation(game, labelling, seat, played + 1, window, rounds, config.prompt)
+
+
+def _draw_history(rng: Random, game: Game, seat: int, length: int) -> list[Round]:
+    (kind,) = rng.choices(list(_PARTNERS), [often for _, often in _PARTNERS.values()])
+    lapses = [move for move in range(len(game.moves)) if move != game.cooperate]
+    if rng.random() < 0.6:
+        lapses = [game.defect]
+    slip = length - rng.randint(1, 3) if kind == "erring" else None
+    # Its own past moves are unrelated to the partners', so that copying them teaches nothing.
+    own_chance = rng.choice((0.1, 0.5, 0.9))
+
+    def move(player: int, place: int) -> int:
+        chance = own_chance if player == seat else 0.0 if place == slip else _PARTNERS[kind][0]
+        return game.cooperate if rng.random() < chance else rng.choice(lapses)
+
+    return [tuple(move(player, place) for player in range(game.players)) for place in range(length)]

@@ -1,0 +1,75 @@
+"""Finding the scripted teachers that a name stands for, and checking what they answer."""
+
+import runpy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+from cooptune.errors import CooptuneError, unknown
+from cooptune.generating.scripted import grudge, reciprocal
+from cooptune.generating.situations import Situation
+from cooptune.models.config import ModelConfig
+from cooptune.storage.files import sha256
+
+BUNDLED = {"reciprocal": reciprocal, "grudge": grudge}
+
+
+@dataclass(frozen=True)
+class ScriptedTeacher:
+    name: str
+    """Without any folder, since it goes into traces and cards."""
+    function: Callable[[Situation], object]
+    digest: str
+    """Of its file, if it is the user's, so that an edited teacher does not extend an old set."""
+
+    def answer(self, situation: Situation) -> tuple[str, list[tuple[str, str]]]:
+        """Its reply, and the named steps that the reply is made of, if it gave any."""
+        try:
+            said = self.function(situation)
+        except Exception as error:
+            raise CooptuneError(
+                f"The teacher {self.name} failed with {type(error).__name__}: {error}. Mend it, "
+                "and use a new folder if this one already holds traces."
+            ) from error
+        if isinstance(said, str):
+            return said.strip(), []
+        if not isinstance(said, Mapping) or not all(isinstance(v, str) for v in said.values()):
+            raise CooptuneError(
+                f"The teacher {self.name} must return its reply as text, or as a dict from each "
+                f"step's name to its text. It returned {said!r:.80}."
+            )
+        steps = [(str(name), text.strip()) for name, text in said.items()]
+        return "\n".join(text for _, text in steps), steps
+
+
+def scripted_names(teacher: ModelConfig) -> list[str]:
+    """The teachers in its name, without loading any. None if it names a model."""
+    names = [name.strip() for name in teacher.name.split(",")]
+    if teacher.base_url:
+        return []
+    if all(name in BUNDLED or ".py:" in name or name.endswith(".py") for name in names):
+        return names
+    for name in names:
+        if name not in BUNDLED and get_close_matches(name, BUNDLED) and not Path(name).exists():
+            raise CooptuneError(unknown("teacher", name, BUNDLED) + " Or give FILE.py:FUNCTION.")
+    return []
+
+
+def load_teacher(name: str) -> ScriptedTeacher:
+    if name in BUNDLED:
+        return ScriptedTeacher(name, BUNDLED[name], name)
+    file, _, function = name.rpartition(":")
+    if not file.endswith(".py"):
+        raise CooptuneError(f"teacher: name the function too, as {name}:FUNCTION.")
+    digest = sha256(Path(file))
+    try:
+        defined = runpy.run_path(file)
+    except Exception as error:
+        raise CooptuneError(
+            f"teacher: {file} failed with {type(error).__name__}: {error}."
+        ) from error
+    if not callable(defined.get(function)):
+        functions = (key for key, value in defined.items() if callable(value))
+        raise CooptuneError(f"{file}: {unknown('function', function, functions)}")
+    return ScriptedTeacher(f"{Path(file).name}:{function}", defined[function], digest)

@@ -1,0 +1,108 @@
+"""Checking the reasoning during training: the model answers the validation rows for itself.
+
+A loss cannot tell a right move from a right reason. So each reply is scored on its move, and on
+each step of a scripted teacher's reasoning, and the adapter that scored best is the one kept.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+from matplotlib.figure import Figure
+from transformers import TrainerCallback
+
+from cooptune import processes
+from cooptune.models.decoding import PaddedBatch, Row, decode
+from cooptune.models.interface import Request
+from cooptune.models.loading import BaseCheckpoint
+from cooptune.models.packed import PackedBatch
+from cooptune.storage.files import replacing, write_jsonl
+from cooptune.storage.log import read_log
+from cooptune.traces.moves import read_move
+from cooptune.traces.sft import ANY_LABEL, SftRow
+
+CHECKS, CHECKS_PLOT = "checks.jsonl", "checks.png"
+MOVE, FIRST_MOVE = "move", "move in round 1"
+TEMPERATURE = 0.7
+"""As in play by default, so that a step which is only just the likeliest counts as fragile."""
+ROWS_AT_ONCE = 48
+SPARE_TOKENS = 16
+
+
+def score_replies(rows: Sequence[SftRow], replies: Sequence[str]) -> dict[str, float]:
+    """The share of replies with the row's own move, and with each step of its reasoning intact."""
+    marks = defaultdict(list)
+    for row, reply in zip(rows, replies, strict=True):
+        for name, text in row.steps:
+            if name != MOVE:
+                marks[name].append(text in reply)
+        if row.move:
+            name = FIRST_MOVE if row.first_round else MOVE
+            marks[name].append(read_move(reply, ANY_LABEL) == row.move)
+    return {name: fmean(marks[name]) for name in sorted(marks, key=(MOVE, FIRST_MOVE).count)}
+
+
+def best_of(checks: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
+    """The one with the highest mean score. Of equals, the latest."""
+    return max(checks, key=lambda check: (round(fmean(check["scores"].values()), 9), check["step"]))
+
+
+class Checks(TrainerCallback):
+    """Scores the model every so many steps and at the end, and saves each new best."""
+
+    def __init__(
+        self, base: BaseCheckpoint, rows: Sequence[SftRow], every: int, packed: bool, output: Path
+    ) -> None:
+        self._base, self._every, self._packed, self._output = base, every, packed, output
+        self._rows = rows
+        self.done: list[dict[str, Any]] = []
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **unused: Any) -> None:
+        logged = read_log(self._output / CHECKS)
+        self.done = [check for check in logged if check["step"] <= state.global_step]
+
+    def on_step_end(self, args: Any, state: Any, control: Any, model: Any, **unused: Any) -> None:
+        step = state.global_step
+        if step % self._every and step < state.max_steps:
+            return
+        scores = processes.on_main(lambda: score_replies(self._rows, self._replies(model)))
+        self.done.append({"step": step, "scores": scores})
+        if processes.is_main():
+            if best_of(self.done)["step"] == step:
+                model.save_pretrained(Path(args.output_dir) / f"best-{step}")
+            write_jsonl(self._output / CHECKS, self.done)
+            self._plot()
+
+    def _replies(self, model: Any) -> list[str]:
+        chat, replies = self._base.chat, []
+        model.eval()
+        for start in range(0, len(self._rows), ROWS_AT_ONCE):
+            batch = []
+            for number, row in enumerate(self._rows[start : start + ROWS_AT_ONCE], start):
+                room = len(chat.completion_ids(row.prompt, row.response)) + SPARE_TOKENS
+                request = Request("", row.prompt, number, room, TEMPERATURE)
+                batch.append(Row(request, chat.prompt_ids(row.prompt), chat, self._base.context))
+            with torch.no_grad():
+                kind = PackedBatch if self._packed else PaddedBatch
+                for _ in decode(batch, kind(model.get_base_model(), batch)):
+                    pass
+            replies += [row.reply().text for row in batch]
+        model.train()
+        return replies
+
+    def _plot(self) -> None:
+        figure = Figure(figsize=(6, 3.4), layout="constrained")
+        panel, steps = figure.subplots(), [check["step"] for check in self.done]
+        for name, marker in zip(self.done[0]["scores"], "osD^v<>" * 9, strict=False):
+            scores = [100 * check["scores"][name] for check in self.done]
+            panel.plot(steps, scores, marker=marker, alpha=0.8, label=name.replace("$", r"\$"))
+        panel.axvline(best_of(self.done)["step"], color="black", linestyle=":", label="kept")
+        panel.set(xlabel="optimiser step", ylabel="right (%)", ylim=(-4, 104), xlim=(0, None))
+        scripted = " of a scripted teacher" * any(row.scripted for row in self._rows)
+        panel.set_title(f"On {len(self._rows)} held-out rows{scripted}", fontsize="medium")
+        figure.legend(loc="outside right center", frameon=False)
+        with replacing(self._output / CHECKS_PLOT) as scratch:
+            figure.savefig(scratch, dpi=130)
