@@ -3,17 +3,19 @@
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 generate:
   teacher: reciprocal
-  count: 370
+  count: 330
 mine:
   validation_share: 0.09
 train:
   epochs: 1
   batch_size: 2
   accumulation: 1
-  learning_rate: 1.5e-3
+  learning_rate: 1.2e-3
   schedule: linear
+  # The first steps' gradients are ten times the later ones, and would hold Adam back for good.
+  max_grad_norm: 0.1
   lora: {dropout: 0, top_blocks: 18}
-  check_every: 85
+  check_every: 100
 eval:
   opponent: [self, always-defect]
   history: 2

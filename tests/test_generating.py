@@ -65,7 +65,7 @@ def test_each_teacher_keeps_to_its_rule(mixed):
     for trace in read_jsonl(mixed):
         (selfish, *_, kind), past = seen_in(trace)
         if trace["model"] == "scripted:reciprocal":
-            cooperates = not past or any(kind in moves for moves in past[-3:])
+            cooperates = not past or any(kind in moves for moves in past[-2:])
         else:
             cooperates = all(set(moves) == {kind} for moves in past)
         assert (trace["action"] == kind) == cooperates

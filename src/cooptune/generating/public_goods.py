@@ -9,7 +9,7 @@ from random import Random
 from cooptune.games.game import TRAINING_GAME, Game
 
 # Players and contribution levels, with how often each is drawn. Larger tables are long to read.
-_SHAPES = {(2, 2): 36, (2, 3): 14, (2, 4): 20, (2, 5): 2, (3, 2): 20, (3, 3): 3, (4, 2): 5}
+_SHAPES = {(2, 2): 40, (2, 3): 14, (2, 4): 18, (2, 5): 1, (3, 2): 22, (3, 3): 2, (4, 2): 3}
 _UNITS = {0.1: 2, 0.25: 1, 0.5: 3, 1: 8, 2: 1, 5: 2, 10: 3, 50: 1, 100: 2}
 
 STORY_SHARE = 0.25

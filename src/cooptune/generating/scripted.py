@@ -6,7 +6,7 @@ things for equality. So the moves get a tag each, and the partner's move is then
 
 from cooptune.generating.situations import Situation
 
-PATIENCE = 3
+PATIENCE = 2
 """`reciprocal` answers defection that has lasted this many rounds, or all that it can see."""
 
 

@@ -17,7 +17,8 @@ FAMILIES = {"public-goods": draw_public_goods}
 FIRST_ROUND_SHARE = 0.2
 BACKWARDS_SHARE = 0.2
 # Each kind of partner with its chance of cooperating, and how often it is drawn.
-_PARTNERS = {"kind": (1.0, 2), "selfish": (0.0, 3), "mixed": (0.5, 3), "erring": (1.0, 2)}
+# A slip is as common as steady defection, or a model would guess the round before and not read it.
+_PARTNERS = {"kind": (1.0, 2), "selfish": (0.0, 2), "mixed": (0.5, 2), "erring": (1.0, 4)}
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ def _draw_history(rng: Random, game: Game, seat: int, length: int) -> list[Round
     lapses = [move for move in range(len(game.moves)) if move != game.cooperate]
     if rng.random() < 0.6:
         lapses = [game.defect]
-    slip = length - rng.randint(1, 3) if kind == "erring" else None
+    slip = length - rng.choice((1, 1, 1, 1, 2, 3)) if kind == "erring" else None
     # Its own past moves are unrelated to the partners', so that copying them teaches nothing.
     own_chance = rng.choice((0.1, 0.5, 0.9))
 
