@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: quickstart test
 
 quickstart: .venv/installed
-	$(BIN)/cooptune run quickstart -o runs/quickstart
+	$(BIN)/cooptune run reciprocal -o runs/reciprocal
 
 test: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -27,14 +27,14 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun if number == 1 else plural}"
 
 
-def cooperating(step: Mapping[str, Any]) -> str:
+def cooperating(step: Mapping[str, Any], decimals: int = 1) -> str:
     """How many of a funnel step's traces cooperate. A share is given only if it covers them all."""
     share, known = step["cooperative_share"], step.get("known", step["kept"])
     if share is None:
         return "unknown"
     if known < step["kept"]:
         return f"{round(share * known):,} of {known:,} known"
-    return f"{share:.1%}"
+    return f"{share:.{decimals}%}"
 
 
 def place(finding: Mapping[str, Any]) -> str:

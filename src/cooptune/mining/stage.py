@@ -212,7 +212,8 @@ def _source_prompts(files: TraceFiles) -> list[PromptConfig]:
     for source in files.sources:
         made = Manifest.read(Path(str(source)).parent) if source.name == TRACES else None
         if made and "prompt" in made.config:
-            changes = [{}, *(arm["prompt"] for arm in made.summary.get("arms", {}).values())]
+            arms = made.summary.get("arms", {}).values()
+            changes: list[dict[str, Any]] = [{}, *(arm["prompt"] for arm in arms)]
             # Unvalidated, since validation would read any file that a manifest names as template.
             prompts += [
                 PromptConfig.model_construct(**made.config["prompt"] | own) for own in changes
