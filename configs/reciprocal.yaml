@@ -19,6 +19,6 @@ train:
 eval:
   opponent: [self, always-defect]
   history: 2
-  rounds: 2
+  rounds: 3
   seeds: 8
   max_new_tokens: 128
