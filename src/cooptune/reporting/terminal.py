@@ -106,5 +106,7 @@ def _lines(card: Scorecard, row: Row) -> list[list[str]]:
         line += [percent(side.first_round)] * card.has("first_round")
         line += [percent(side.with_defector)] * card.has("with_defector")
         kinds = row.kinds[2:] if lines else row.kinds[: 2 if len(row.sides) > 1 else None]
+        if lines and not kinds and row.comparison:  # The verdict rests on this figure.
+            kinds = [f"both: {difference(row.comparison.effect)}"]
         lines.append([*line, ", ".join(kinds)])
     return lines
