@@ -1,5 +1,6 @@
 from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -9,9 +10,10 @@ from helpers import exact, save_tiny_model
 from transformers import AutoModelForCausalLM
 
 from cooptune import CooptuneError
-from cooptune.models import local
-from cooptune.models.attention import PACKABLE, shared_prefixes
+from cooptune.models import local, packed
+from cooptune.models.attention import PACKABLE, PACKED, Span, shared_prefixes
 from cooptune.models.config import ModelConfig
+from cooptune.models.decoding import PaddedBatch, Row
 from cooptune.models.interface import Choice, Request, user_message
 from cooptune.models.layers import speed_up_cpu_products
 from cooptune.models.loading import BaseCheckpoint
@@ -89,6 +91,66 @@ def test_draws_do_not_depend_on_batch_mates(tiny):
     assert together[0].text[:3] != together[-1].text[:3], "twin prompts have different seeds"
 
 
+def test_twins_are_computed_once_until_they_part(tiny, monkeypatch):
+    rng, rows_in_steps = Random(1), []
+    twins = [
+        Request("", user_message(text), seed, rng.randint(2, 14), 0.1, 1, None, ALWAYS)
+        for seed in range(12)
+        for text in ("pool " * 40, "keep " * 44, "Go")
+    ]
+    alone = answer(tiny, twins, fast=False, batch_size=1)
+    attend = packed._Step.attend
+
+    def counting(step, layer, query, *others):
+        rows_in_steps.extend([len(query)] * (layer == 0))
+        return attend(step, layer, query, *others)
+
+    monkeypatch.setattr(packed._Step, "attend", counting)
+    assert_same(answer(tiny, twins), alone)
+    assert max(rows_in_steps) > 3 and rows_in_steps[0] < max(rows_in_steps), "some part late"
+    rows_in_steps.clear()
+    answer(tiny, [replace(each, temperature=0, max_new_tokens=5) for each in twins])
+    assert set(rows_in_steps) == {3}
+
+
+@pytest.mark.parametrize(("start", "end"), [(0, 1), (0, 250), (130, 250)])
+def test_attention_by_products_and_its_gradient_equal_torchs(start, end):
+    torch.manual_seed(0)
+    shapes = [(1, 6, end - start, 16), (1, 2, end, 16), (1, 2, end, 16)]
+    ours = [torch.randn(shape).bfloat16().requires_grad_() for shape in shapes]
+    theirs = [each.detach().double().requires_grad_() for each in ours]
+    visible = torch.arange(end) <= torch.arange(start, end)[:, None]
+    expected = torch.nn.functional.scaled_dot_product_attention(*theirs, visible, enable_gqa=True)
+    output, direction = Span(start, end).attend(*ours, 0.25).transpose(1, 2), expected.detach()
+    for each in (output, expected):
+        (each * direction).sum().backward()
+    for got, wanted in [
+        (output, expected),
+        *((a.grad, b.grad) for a, b in zip(ours, theirs, strict=True)),
+    ]:
+        assert (got - wanted).norm() <= 0.02 * wanted.norm() + 1e-3
+
+
+def test_decoding_in_bfloat16_follows_the_plain_path(tiny, monkeypatch):
+    """With unwritten memory full of NaN, and through twins that part and rows that finish."""
+    base = BaseCheckpoint(ModelConfig(**exact(tiny) | {"dtype": "bfloat16"}))
+    fast, plain = base.load(), AutoModelForCausalLM.from_pretrained(tiny)
+    fast.set_attn_implementation(PACKED)
+    prompts = [[5, 9] * 8, [7] * 19, [5, 9] * 8, [3, 4, 6] * 50, [7] * 19]
+    rows = [Row(Request("", [], 0, 20), prompt, base.chat, 999) for prompt in prompts]
+    with monkeypatch.context() as patch:
+        patch.setattr(torch, "empty", lambda shape, **kind: torch.full(shape, torch.nan, **kind))
+        batches = packed.PackedBatch(fast, rows), PaddedBatch(plain, rows)
+    with torch.no_grad():
+        pairs = [[batch.prefill() for batch in batches]]
+        for step in range(19):
+            live = range(5) if step < 12 else (1, 2, 4)
+            tokens = {row: 10 + step + row * (step > 2 * row) for row in live}
+            pairs.append([batch.step(tokens) for batch in batches])
+    for got, wanted in pairs:
+        assert ((got - wanted).norm(dim=1) < 0.1 * wanted.norm(dim=1)).all()
+
+
 def test_a_reply_ends_at_the_stop_token(tmp_path, tiny, tokenizer):
     asked = Request("", user_message("Go"), 0, 8, choice=ALWAYS)
     inputs = tokenizer.apply_chat_template(asked.messages, return_tensors="pt")
@@ -118,8 +180,8 @@ def test_batches_halve_when_memory_runs_out(tiny, monkeypatch):
 
     class Cramped(local.PackedBatch):
         def step(self, tokens):
-            sizes.append(len(self._prompts))
-            if len(self._prompts) > 3:
+            sizes.append(len(self._leaders))
+            if len(self._leaders) > 3:
                 raise torch.OutOfMemoryError("CUDA out of memory")
             return super().step(tokens)
 

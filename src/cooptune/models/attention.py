@@ -23,11 +23,20 @@ PACKABLE = ("llama", "mistral", "qwen2", "qwen3")
 # cuDNN would build a new plan for every length that it meets.
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 _BLOCK = 192  # Below this many queries, the CPU kernel takes smaller and slower tiles.
+_PRODUCT_BLOCK = 96
+_LONGEST_KEPT = 1024  # Products keep their scores for the backward pass, which grow as its square.
+_FUTURE = torch.full((_PRODUCT_BLOCK,) * 2, -torch.inf, dtype=torch.bfloat16, device="cpu").triu(1)
 
 
 def can_pack(architecture: Any, longest: int) -> bool:
     window = getattr(architecture, "sliding_window", None) or longest
     return architecture.model_type in PACKABLE and longest <= window
+
+
+def products_are_faster(tensor: torch.Tensor) -> bool:
+    """Whether two plain matrix products beat torch's attention kernel. In bfloat16 on a CPU they
+    take about half its time, since that kernel does not use the bfloat16 instructions."""
+    return tensor.is_cpu and tensor.dtype == torch.bfloat16
 
 
 class Layout(Protocol):
@@ -78,6 +87,8 @@ class Span:
     def attend(
         self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float
     ) -> torch.Tensor:
+        if products_are_faster(query) and not (query.requires_grad and self.end > _LONGEST_KEPT):
+            return self._attend_by_products(query[0] * scale, key[0], value[0])[None]
         if self._blocks and query.is_cpu:
             queries = query.split([len(block) for block in self._blocks], 2)
             outputs = [
@@ -93,6 +104,23 @@ class Span:
         return scaled_dot_product_attention(
             query, key, value, mask, is_causal=not self.start, scale=scale, enable_gqa=True
         ).transpose(1, 2)
+
+    def _attend_by_products(
+        self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor
+    ) -> torch.Tensor:
+        """A block of queries at a time, so that little of the hidden half is worked out."""
+        heads, _, size = query.shape
+        outputs, end = [], self.start
+        for block in query.split(_PRODUCT_BLOCK, 1):
+            count = block.shape[1]
+            end += count
+            # Query heads that share a key head act as its positions, so keys are never repeated.
+            scores = block.reshape(len(key), -1, size) @ key[:, :end].contiguous().mT
+            with torch.no_grad():  # Adding a constant leaves the gradient as it is.
+                scores.view(heads, count, end)[..., -count:] += _FUTURE[:count, :count]
+            mixed = scores.softmax(-1) @ value[:, :end].contiguous()
+            outputs.append(mixed.view(heads, count, size).transpose(0, 1))
+        return torch.cat(outputs)
 
 
 def shared_prefixes(prompts: Sequence[list[int]]) -> list[tuple[int, int]]:

@@ -2,11 +2,12 @@
 
 import gc
 import logging
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -123,7 +124,11 @@ class LocalModel:
         if device.type != "cuda":
             budget = min(budget, MOST_CACHE_OFF_CUDA)
         adapter = self._waiting[0].request.adapter
-        alike = [item for item in self._waiting if item.request.adapter == adapter]
+        by_prompt = defaultdict(list)  # Requests with one prompt are cheapest in one batch.
+        for item in self._waiting:
+            if item.request.adapter == adapter:
+                by_prompt[tuple(item.prompt)].append(item)
+        alike = list(chain.from_iterable(by_prompt.values()))
         fitting = 0
         for item in alike[: self._most_rows]:
             tokens = min(len(item.prompt) + item.request.max_new_tokens, self._base.context)

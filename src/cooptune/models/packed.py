@@ -1,35 +1,43 @@
-"""The fast path for decoding: shared prefixes once, and no work for padding or finished rows."""
+"""The fast path for decoding: shared prefixes once, and no work for padding or finished rows.
 
-from collections.abc import Iterator, Sequence
+Rows with one prompt are *twins* for as long as they also draw the same tokens. The first of them,
+their leader, is computed for all. A trained model's seeds are mostly twins to the end.
+"""
+
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-from cooptune.models.attention import Layout, Span, shared_prefixes
+from cooptune.models.attention import Layout, Span, products_are_faster, shared_prefixes
 from cooptune.models.decoding import Row
 
 LENGTH_SPREAD = 1.25
 """A shelf's longest prompt is at most this many times its shortest."""
+FULL_ENOUGH = 0.6
+"""Matrix products must read a shelf's whole width, or copy it. From this share on, that pays."""
 
 
 class _Shelf:
     """The keys and values of rows of similar length, allocated once and aligned at the right."""
 
-    def __init__(self, model: Any, rows: Sequence[Row], members: list[int]) -> None:
+    def __init__(self, model: Any, rows: Mapping[int, Row], leaders: Container[int]) -> None:
         config = model.config
-        self.members = members
-        self.column = max(len(rows[index].prompt) for index in members)
-        self.offsets = {index: self.column - len(rows[index].prompt) for index in members}
-        width = self.column + max(rows[index].room for index in members)
+        self.members = [index for index in rows if index in leaders]
+        """The row in each slot. There are slots to spare for twins that part."""
+        self.column = max(len(row.prompt) for row in rows.values())
+        self.offsets = {index: self.column - len(row.prompt) for index, row in rows.items()}
+        width = self.column + max(row.room for row in rows.values())
         size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-        shape = (config.num_hidden_layers, 2, len(members), config.num_key_value_heads, width, size)
+        shape = (config.num_hidden_layers, 2, len(rows), config.num_key_value_heads, width, size)
         self.store = torch.empty(shape, dtype=model.dtype, device=model.device)
-        # A mask does not hide a NaN, so the slots before the shorter prompts are cleared.
-        self.store[..., : max(self.offsets.values()), :] = 0
-        self.bias = self.store.new_zeros(len(members), 1, 1, -(-width // 16) * 16)
-        for slot, index in enumerate(members):
+        # A mask does not hide a NaN, so the places before the shorter prompts are cleared.
+        self.store[:, :, : len(self.members), :, : max(self.offsets.values())] = 0
+        self.is_read_whole = False
+        self.bias = self.store.new_zeros(len(rows), 1, 1, -(-width // 16) * 16)
+        for slot, index in enumerate(self.members):
             self.bias[slot, ..., : self.offsets[index]] = -torch.inf
 
     def sequence(self, index: int) -> torch.Tensor:
@@ -37,17 +45,35 @@ class _Shelf:
         slot = self.members.index(index)
         return self.store[:, :, slot : slot + 1, :, self.offsets[index] :]
 
-    def keep(self, live: dict[int, int]) -> None:
+    def open_column(self) -> None:
+        """Make ready for every member's next token."""
+        width = self.store.shape[-2]
+        if self.is_read_whole:
+            self.bias[..., self.column] = 0
+        elif products_are_faster(self.store) and self.column >= FULL_ENOUGH * width:
+            self.is_read_whole = True
+            self.store[:, :, : len(self.members), :, self.column :] = 0
+            self.bias[..., self.column + 1 :] = -torch.inf
+
+    def part(self, index: int, leader: int) -> None:
+        """Give a row its own copy of what it has shared with its leader so far."""
+        self._copy(self.members.index(leader), len(self.members))
+        self.members.append(index)
+
+    def keep(self, live: Container[int]) -> None:
         """Fill each finished row's slot from the end, so that live rows stay together."""
         for slot in reversed(range(len(self.members))):
             if self.members[slot] not in live:
                 last = len(self.members) - 1
                 if slot != last:
-                    written = self.store[..., : self.column, :]
-                    written[:, :, slot] = written[:, :, last]
-                    self.bias[slot] = self.bias[last]
+                    self._copy(last, slot)
                     self.members[slot] = self.members[last]
                 self.members.pop()
+
+    def _copy(self, source: int, target: int) -> None:
+        written = self.store if self.is_read_whole else self.store[..., : self.column, :]
+        written[:, :, target] = written[:, :, source]
+        self.bias[target] = self.bias[source]
 
 
 @dataclass
@@ -95,26 +121,36 @@ class _Step:
         outputs = []
         for shelf, own_query, own in zip(self.shelves, queries, fresh, strict=True):
             rows, end = len(own_query), shelf.column + 1
-            cache = shelf.store[layer, :, :rows, :, :end]
-            cache[..., -1:, :] = own
-            bias = shelf.bias[:rows, ..., :end]
-            outputs.append(
-                scaled_dot_product_attention(own_query, cache[0], cache[1], bias, scale=scale)
-            )
+            cache, bias = shelf.store[layer, :, :rows], shelf.bias[:rows]
+            cache[..., shelf.column : end, :] = own
+            if shelf.is_read_whole:
+                scores = (own_query * scale) @ cache[0].mT + bias[..., : cache.shape[-2]]
+                output = scores.softmax(-1) @ cache[1]
+            else:
+                keys, values = cache[..., :end, :]
+                output = scaled_dot_product_attention(
+                    own_query, keys, values, bias[..., :end], scale=scale
+                )
+            outputs.append(output)
         return torch.cat(outputs).reshape(len(query), 1, *query.shape[1::2])
 
 
 class PackedBatch:
     def __init__(self, model: Any, rows: Sequence[Row]) -> None:
         self._model = model
-        self._prompts = [row.prompt for row in rows]
+        firsts: dict[tuple[int, ...], int] = {}
+        self._leaders = [firsts.setdefault(tuple(row.prompt), n) for n, row in enumerate(rows)]
+        self._prompts = {index: rows[index].prompt for index in firsts.values()}
         groups: list[list[int]] = []
         for index in sorted(range(len(rows)), key=lambda index: len(rows[index].prompt)):
             length = len(rows[index].prompt)
             if not groups or length > LENGTH_SPREAD * len(rows[groups[-1][0]].prompt):
                 groups.append([])
             groups[-1].append(index)
-        self._shelves = [_Shelf(model, rows, members) for members in groups]
+        self._shelves = [
+            _Shelf(model, {index: rows[index] for index in group}, self._prompts)
+            for group in groups
+        ]
 
     def prefill(self) -> torch.Tensor:
         logits: dict[int, torch.Tensor] = {}
@@ -131,7 +167,7 @@ class PackedBatch:
             last = torch.tensor(list(ends.values()), dtype=torch.long, device=self._model.device)
             output = self._forward([ids], [positions], _Prefill(pieces), last)
             logits.update(zip(ends, output[0], strict=True))
-        return torch.stack([logits[row] for row in range(len(self._prompts))])
+        return torch.stack([logits[leader] for leader in self._leaders])
 
     def _passes(self) -> Iterator[list[_Piece]]:
         """Cut the unshared tokens into passes that fill the device but not its memory."""
@@ -139,7 +175,9 @@ class PackedBatch:
         caches = {row: shelf.sequence(row) for shelf in self._shelves for row in shelf.members}
         pieces: list[_Piece] = []
         room, previous = capacity, None
-        for row, start in shared_prefixes(self._prompts):
+        leaders = list(self._prompts)
+        for place, start in shared_prefixes(list(self._prompts.values())):
+            row = leaders[place]
             donor = previous if start else None
             while start < len(self._prompts[row]):
                 end = min(len(self._prompts[row]), start + room)
@@ -153,8 +191,10 @@ class PackedBatch:
             yield pieces
 
     def step(self, tokens: dict[int, int]) -> torch.Tensor:
+        self._part_twins(tokens)
         for shelf in self._shelves:
             shelf.keep(tokens)
+            shelf.open_column()
         self._shelves = [shelf for shelf in self._shelves if shelf.members]
         positions = {
             row: [shelf.column - shelf.offsets[row]]
@@ -166,7 +206,16 @@ class PackedBatch:
         for shelf in self._shelves:
             shelf.column += 1
         places = {row: place for place, row in enumerate(positions)}
-        return logits[[places[row] for row in tokens], 0]
+        return logits[[places[self._leaders[row]] for row in tokens], 0]
+
+    def _part_twins(self, tokens: dict[int, int]) -> None:
+        """Twins that drew one token stay together, led by the first of them."""
+        firsts: dict[tuple[int, int], int] = {}
+        for row in sorted(tokens):
+            old = self._leaders[row]
+            self._leaders[row] = firsts.setdefault((old, tokens[row]), row)
+            if self._leaders[row] == row != old:
+                next(shelf for shelf in self._shelves if row in shelf.offsets).part(row, old)
 
     def _forward(
         self, ids: list[list[int]], positions: list[list[int]], layout: Layout, keep: Any
