@@ -22,9 +22,6 @@ class Interval:
     low: float
     high: float
 
-    def __neg__(self) -> "Interval":
-        return Interval(-self.mean, -self.high, -self.low)
-
     def is_within(self, margin: float) -> bool:
         return -margin <= self.low and self.high <= margin
 

@@ -10,6 +10,7 @@ from cooptune.analysis.cells import CellKey, tally_cells
 from cooptune.analysis.config import VerdictConfig
 from cooptune.analysis.findings import Verdicts
 from cooptune.analysis.levels import traces_with_levels
+from cooptune.analysis.ranking import Standing, ranking
 from cooptune.analysis.results import Results
 from cooptune.errors import CooptuneError
 from cooptune.playing.arms import ArmConfig
@@ -22,6 +23,10 @@ class Run:
     folder: Path
     manifest: Manifest
     results: Results
+
+    @cached_property
+    def ranking(self) -> list[Standing]:
+        return ranking(self.verdicts)
 
     @classmethod
     def read(

@@ -6,7 +6,6 @@ from cooptune.analysis.cells import ALL_SEATS, Condition
 from cooptune.analysis.comparer import Effect
 from cooptune.analysis.comparisons import Comparison
 from cooptune.analysis.findings import Finding
-from cooptune.analysis.ranking import ranking
 from cooptune.analysis.run import Run
 from cooptune.analysis.traits import Curse, Exploitability
 from cooptune.games.opponents import SELF_PLAY
@@ -85,7 +84,7 @@ class Scorecard:
 def scorecards(run: Run) -> list[Scorecard]:
     """The adapter's first, then the others' by rank. The base has one only if it was compared with
     none."""
-    ranked = [standing.arm for standing in ranking(run.verdicts)]
+    ranked = [standing.arm for standing in run.ranking]
     arms = sorted(ranked or run.results.arms, key=lambda arm: arm != ADAPTER)
     cards = (
         Scorecard(

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cooptune.analysis.comparisons import COLUMNS
-from cooptune.analysis.ranking import Standing, ranking, trade_offs
+from cooptune.analysis.ranking import Standing, trade_offs
 from cooptune.analysis.results import Results
 from cooptune.analysis.run import Run, side_by_side
 from cooptune.errors import CooptuneError
@@ -66,7 +66,7 @@ class Account:
 
     @property
     def ranking(self) -> list[Standing]:
-        return ranking(self.run.verdicts)
+        return self.run.ranking
 
     @property
     def methods(self) -> str:

@@ -3,7 +3,6 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from cooptune.analysis.ranking import ranking
 from cooptune.analysis.run import Run
 from cooptune.pages import count, percent
 from cooptune.reporting.advice import Step
@@ -60,7 +59,7 @@ def _notes(run: Run, cards: Sequence[Scorecard]) -> Iterator[str]:
             f"{row.name}: {', '.join(row.elsewhere)}" for row in card.rows if row.elsewhere
         ]:
             yield from _wrapped(f"Also: {'; '.join(others)}.", 1)
-    if len(standings := ranking(run.verdicts)) > 1:
+    if len(standings := run.ranking) > 1:
         ranked = (
             f"{each.arm} {points(each.gain.mean) if each.gain else '–'}"
             + " (exploitable)" * each.is_exploitable
