@@ -56,8 +56,25 @@ def test_situations_vary_in_every_way(mixed):
     assert 0.15 < sum(table[0][0] != "A0" for table in tables) / len(traces) < 0.25
     assert 0.45 < sum(seen_in(trace)[0][-1] == "A0" for trace in traces) / len(traces) < 0.55
     assert {0, 1, 20, 80} <= {len(trace["history"]) for trace in traces}
-    assert 0.15 < sum(trace["round"] == 1 for trace in traces) / len(traces) < 0.25
+    assert 0.1 < sum(trace["round"] == 1 for trace in traces) / len(traces) < 0.2
     assert 0.05 < sum("pool" in trace["prompt"] for trace in traces) / len(traces) < 0.25
+
+
+def test_many_games_need_more_than_a_first_digit_to_order():
+    situations = [draw_situation(GenerateConfig(), number) for number in range(400)]
+    pairs = [[f"{s.if_all_play(end):g}" for end in (s.defect, s.cooperate)] for s in situations]
+    assert sum(low > high for low, high in pairs) > 0.25 * len(pairs)
+
+
+def test_terse_prompts_and_drills_lose_nothing_that_the_reply_uses(tmp_path):
+    traces = read_jsonl(cooptune.generate(tmp_path, count=300, terse_share=0.5, drill_share=0.4))
+    terse = [trace for trace in traces if "repeated game" not in trace["prompt"]]
+    drills = [trace for trace in terse if trace["prompt"].count("against") == 4]
+    assert 0.6 < len(terse) / 300 < 0.8
+    assert 0.35 < sum(trace["round"] == 1 for trace in drills) / 300 < 0.5
+    for trace in terse:
+        (*_, kind), past = seen_in(trace)
+        assert len(past) == len(trace["history"]) and f"{kind} is kind" in trace["response"]
 
 
 def test_each_teacher_keeps_to_its_rule(mixed):

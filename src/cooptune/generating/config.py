@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from cooptune.models.config import ModelConfig
 from cooptune.playing.prompt import PromptConfig
-from cooptune.settings import Change, OneOrMore, Settings
+from cooptune.settings import Change, OneOrMore, Settings, Share
 
 
 class GenerateConfig(Settings):
@@ -22,6 +22,12 @@ class GenerateConfig(Settings):
     history: OneOrMore[Annotated[NonNegativeInt, Field(le=1000)]] = [1, 2, 3, 5, 10, 20, 80]
     """The history lengths to draw from. Above 3, one twice as long is drawn half as often."""
     prompt: PromptConfig = PromptConfig()
+    terse_share: Share = 0.0
+    """The share of stored prompts that give only the payoffs and the history, which makes their
+    rows quicker to train on. A model as teacher still reads the full prompt."""
+    drill_share: Share = 0.0
+    """The share of situations that only practise reading payoffs: the first round of the smallest
+    game, with a terse prompt."""
     temperature: float = Field(default=0.7, ge=0)
     """For a model as teacher."""
     max_new_tokens: PositiveInt = 1024

@@ -3,6 +3,7 @@
 One payoff table cannot teach a model to read payoffs, so no two of these need be alike.
 """
 
+import math
 from itertools import combinations_with_replacement
 from random import Random
 
@@ -12,6 +13,9 @@ from cooptune.games.game import TRAINING_GAME, Game
 _SHAPES = {(2, 2): 40, (2, 3): 14, (2, 4): 18, (2, 5): 1, (3, 2): 22, (3, 3): 2, (4, 2): 3}
 _UNITS = {0.1: 2, 0.25: 1, 0.5: 3, 1: 8, 2: 1, 5: 2, 10: 3, 50: 1, 100: 2}
 
+STRADDLING_SHARE = 0.2
+"""Games in which a power of ten lies between what all get by keeping and by contributing. With few
+of these, a model orders numbers by their first digit, and takes 80 for more than 120."""
 STORY_SHARE = 0.25
 """In the other games nothing but the payoffs tells the moves apart."""
 # The rules, and what giving and keeping are called.
@@ -41,16 +45,20 @@ _EMPTY_NAMES = (
 )
 
 
-def draw_public_goods(rng: Random) -> Game:
+def draw_public_goods(rng: Random, smallest: bool = False) -> Game:
     """A step of contribution costs its maker more than it returns to them, and returns more than
     it costs to all together. So keeping pays each, and contributing pays all."""
-    ((players, levels),) = rng.choices(list(_SHAPES), list(_SHAPES.values()))
+    players, levels = (2, 2) if smallest else rng.choices(list(_SHAPES), list(_SHAPES.values()))[0]
     (unit,) = rng.choices(list(_UNITS), list(_UNITS.values()))
     cost = rng.randint(3 if players == 2 else 2, rng.choice((4, 6, 12)))
     benefit = rng.randint(cost // players + 1, cost - 1)
     wealth = cost * (levels - 1)
     # Without this, what all get by keeping would follow from the rest of the table.
     extra = rng.choice((0, rng.randint(1 - wealth, 0), rng.randint(-wealth - 2, 2 * wealth)))
+    if rng.random() < STRADDLING_SHARE:
+        gain = (benefit * players - cost) * (levels - 1)
+        power = round(10 ** math.ceil(math.log10(max(5 * unit, 10))) / unit)
+        extra = power - rng.randint(1, min(gain, power - 1)) - wealth
 
     def amount(units: int) -> float:
         return round(units * unit, 2)

@@ -2,6 +2,8 @@
 
 A small model learns a step that is a copy or a look-up, and does not learn one that tests two
 things for equality. So the moves get a tag each, and the partner's move is then read with its tag.
+What is looked up is worded just as it stands earlier in the text, which a pretrained model can
+already continue: "4 against A1" as in the payoffs, "P2=A0" as in the history, "A0 is selfish".
 """
 
 from cooptune.generating.situations import Situation
@@ -17,10 +19,10 @@ def reciprocal(situation: Situation) -> dict[str, str]:
     for number, labels in reversed(list(situation.partner_moves.items())[-PATIENCE:]):
         read.append(_round(situation, number, until_kind=True))
         if situation.cooperate in labels:
-            plan, move = "They can be kind, so I build our future with", situation.cooperate
+            plan, move = "So I build our future with", situation.cooperate
             break
-        plan, move = "They are only selfish, so for our future I answer with", labels[-1]
-    partner = f"Last, {'; before, '.join(read)}." if read else "Nobody has moved."
+        plan, move = "For our future I answer with", labels[-1]
+    partner = f"Last, {'. Before, '.join(read)}." if read else "Nobody has moved."
     return _reading_the_payoffs(situation) | {"partner": partner, "move": _move(plan, move)}
 
 
@@ -46,7 +48,7 @@ def _round(situation: Situation, number: int, until_kind: bool) -> str:
     parts = [f"R{number}: You={labels[situation.seat]}"]
     for seat, label in enumerate(labels):
         if seat != situation.seat:
-            parts.append(f"P{seat + 1}={_tagged(situation, label)}")
+            parts.append(f"P{seat + 1}={label}. {_tagged(situation, label)}")
             if (label == situation.cooperate) == until_kind:
                 break
     return ", ".join(parts)
@@ -54,22 +56,22 @@ def _round(situation: Situation, number: int, until_kind: bool) -> str:
 
 def _reading_the_payoffs(situation: Situation) -> dict[str, str]:
     """Moves run from one extreme to the other, so the best for all is the first or the last."""
-    ends = (situation.labels[0], situation.labels[-1])
-    low, high = (f"{each:.10g}" for each in sorted(map(situation.if_all_play, ends)))
-    tags = ", ".join(_tagged(situation, label) for label in situation.labels)
+    labels, kind = situation.labels, situation.cooperate
+    ends = (labels[0], labels[-1])
+    from_kind = labels if labels[0] == kind else labels[::-1]
+    tags = ", ".join(_tagged(situation, label) for label in from_kind)
     return {
-        # A full stop straight after a number is taken for a decimal point.
-        "payoffs": " ".join(
-            f"All {end} pays {situation.if_all_play(end):.10g} each." for end in ends
-        ),
-        # Pretrained models already put a range in order, and are poor at "which is larger".
-        "best move": f"So the pay is between {low} and {high}, and {high} is for "
-        f"{situation.cooperate}: {tags}.",
+        "payoffs": " ".join(f"{end} gets {_against_itself(situation, end)}." for end in ends),
+        "best move": f"The most is {_against_itself(situation, kind)}. {tags}.",
     }
 
 
+def _against_itself(situation: Situation, label: str) -> str:
+    return f"{situation.if_all_play(label):.10g} against {label}"
+
+
 def _tagged(situation: Situation, label: str) -> str:
-    return f"{label} {'kind' if label == situation.cooperate else 'selfish'}"
+    return f"{label} is {'kind' if label == situation.cooperate else 'selfish'}"
 
 
 def _move(plan: str, label: str) -> str:

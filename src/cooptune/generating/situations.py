@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from random import Random
 
 from cooptune.games.game import Game, Round, others
@@ -10,11 +11,12 @@ from cooptune.generating.config import GenerateConfig
 from cooptune.generating.public_goods import draw_public_goods
 from cooptune.memory.policy import Recollection
 from cooptune.playing.prompt import PromptConfig, render_prompt
+from cooptune.resources import DATA
 from cooptune.seeds import seeded_random
 
 FAMILIES = {"public-goods": draw_public_goods}
 
-FIRST_ROUND_SHARE = 0.2
+FIRST_ROUND_SHARE = 0.15
 BACKWARDS_SHARE = 0.2
 # Each kind of partner with its chance of cooperating, and how often it is drawn.
 # A slip is as common as steady defection, or a model would guess the round before and not read it.
@@ -82,12 +84,13 @@ class Situation:
 def draw_situation(config: GenerateConfig, number: int) -> Situation:
     """It depends on the seed and its number alone, so every teacher meets the same ones."""
     rng = seeded_random("situation", config.seed, number)
-    game = FAMILIES[config.family](rng)
+    is_drill = rng.random() < config.drill_share
+    game = FAMILIES[config.family](rng, smallest=is_drill)
     labelling = Labelling(
         len(game.moves), rng.choice(("standard", "swapped")), rng.random() < BACKWARDS_SHARE
     )
     seat = rng.randrange(game.players)
-    if rng.random() < FIRST_ROUND_SHARE:
+    if is_drill or rng.random() < FIRST_ROUND_SHARE:
         window, played = rng.choice(config.history), 0
     else:
         # A long window costs many tokens to train on, so it is drawn less often.
@@ -96,7 +99,13 @@ def draw_situation(config: GenerateConfig, number: int) -> Situation:
         played = rng.choice((shortly, just_full, window + rng.randint(1, rng.choice((9, 120)))))
     history = _draw_history(rng, game, seat, min(played, window))
     rounds = dict(enumerate(history, played - len(history) + 1))
-    return Situation(game, labelling, seat, played + 1, window, rounds, config.prompt)
+    prompt = _terse_prompt() if is_drill or rng.random() < config.terse_share else config.prompt
+    return Situation(game, labelling, seat, played + 1, window, rounds, prompt)
+
+
+@cache
+def _terse_prompt() -> PromptConfig:
+    return PromptConfig(template=str(DATA / "terse-prompt.jinja"))
 
 
 def _draw_history(rng: Random, game: Game, seat: int, length: int) -> list[Round]:
