@@ -78,6 +78,13 @@ def test_the_stratified_recipes_are_what_the_studies_measured(study, arm):
     assert large.train == load_recipe("mistral-7b", {}).train
 
 
+def test_the_reciprocal_recipe_is_what_the_reference_study_measures():
+    measured = plan_training(load_study("reciprocal", {}))["reciprocal"]
+    recipe = load_recipe("reciprocal", {})
+    assert (recipe.generate, recipe.mine) == (measured.generating, measured.mining)
+    assert measured.seeds == [recipe.train.model_copy(update={"seed": n}) for n in range(3)]
+
+
 @pytest.mark.parametrize("name", ["mistral-7b", "mistral-7b-qlora", "mistral-7b-paper"])
 def test_mistral_recipes_keep_the_papers_values(name):
     recipe = load_recipe(name, {})
