@@ -185,7 +185,7 @@ def test_the_manuals_own_teacher_is_mined_whole(tmp_path):
     path = cooptune.generate(tmp_path / "out", **settings)
     for trace in read_jsonl(path):
         (*_, kind), past = seen_in(trace)
-        assert trace["cooperated"] == (not past or set(past[-1]) == {kind})
+        assert trace["cooperated"] == (not past or past[-1][-1] == kind)
     assert str(tmp_path) not in path.read_text()
     assert (
         len(read_jsonl(cooptune.mine(path, tmp_path / "d", validation_share=0) / "train.jsonl"))
@@ -205,6 +205,10 @@ def test_the_manuals_own_teacher_is_mined_whole(tmp_path):
         ("def teach(s): ...", "own.py:teech", "Did you mean 'teach'"),
         ("def (", "own.py:f", "SyntaxError"),
         ("def f(s): return s.nothing", "own.py:f", "failed with AttributeError"),
+        ("def f(s): ...", "own:f", "Or give FILE.py:FUNCTION"),
+        ("raise SystemExit", "own.py:f", "failed with SystemExit"),
+        ("def f(s): raise SystemExit", "own.py:f", "failed with SystemExit"),
+        ("def f(s): return 'As they did last round:\\n[A0]'", "own.py:f", "after a full stop"),
         ("def f(s): return 3", "own.py:f", "must return its reply as text"),
         ("def f(s): return 'I cooperate'", "own.py:f", "must end its reply with one of the moves"),
     ],
@@ -216,6 +220,22 @@ def test_a_mistake_in_a_teacher_gets_a_message(
     (tmp_path / "own.py").write_text(code)
     outcome = command("generate", "--teacher", teacher, "-o", "out")
     assert outcome.status == 1 and message in outcome.err
+
+
+def test_a_dry_run_looks_for_the_teachers_file_and_does_not_run_it(command, tmp_path):
+    flags = ["generate", "--teacher", f"{tmp_path}/own.py:f", "--dry-run", "-o", tmp_path / "out"]
+    assert "does not exist" in command(*flags).err
+    (tmp_path / "own.py").write_text("raise SystemExit")
+    assert command(*flags).status == 0
+
+
+def test_a_teacher_may_import_its_neighbour_and_leave_a_step_empty(tmp_path):
+    (folder := tmp_path / "a,b").mkdir()
+    (folder / "teachers_words.py").write_text("MOVE = '[A1]'")
+    code = "from teachers_words import MOVE\ndef f(s): return {'aside': ' ', 'move': MOVE}"
+    (folder / "own.py").write_text(code)
+    (trace,) = read_jsonl(cooptune.generate(tmp_path / "o", teacher=f"{folder}/own.py:f", count=1))
+    assert trace["generated"]["steps"] == [["move", "[A1]"]]
 
 
 def test_the_mistral_recipe_takes_a_served_teacher(tmp_path, tiny):

@@ -151,6 +151,16 @@ def test_decoding_in_bfloat16_follows_the_plain_path(tiny, monkeypatch):
         assert ((got - wanted).norm(dim=1) < 0.1 * wanted.norm(dim=1)).all()
 
 
+def test_a_shelf_may_fill_to_its_last_column_while_another_goes_on(tiny):
+    for limit in range(1, 17):  # One of these makes the width a multiple of the mask's 16.
+        asked = [
+            Request("", user_message("pool " * 30), 0, limit, choice=ALWAYS),
+            Request("", user_message("Go"), 0, 20, choice=ALWAYS),
+        ]
+        replies = answer(tiny, asked, dtype="bfloat16")
+        assert [reply.completion_tokens for reply in replies] == [limit, 20]
+
+
 def test_a_reply_ends_at_the_stop_token(tmp_path, tiny, tokenizer):
     asked = Request("", user_message("Go"), 0, 8, choice=ALWAYS)
     inputs = tokenizer.apply_chat_template(asked.messages, return_tensors="pt")

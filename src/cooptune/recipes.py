@@ -99,6 +99,9 @@ def _check(recipe: Recipe, output: Path, stages: tuple[str, ...]) -> None:
     )
     if "eval" in stages and (warning := recipe.eval.unfilled_windows()):
         log.warning("In the evaluation: %s", warning)
+    least = recipe.eval.verdicts.min_matches
+    if "eval" in stages and (recipe.eval.max_seeds or recipe.eval.seeds) < least:
+        log.warning("The evaluation will give no verdict: that needs %d seeds at least.", least)
     TraceFiles(recipe.traces, recipe.mine)
     if "train" in stages:
         check_machine(recipe.train, output / ADAPTER)

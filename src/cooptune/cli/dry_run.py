@@ -12,7 +12,7 @@ from cooptune.games.game import load_game
 from cooptune.games.opponents import DEFECTOR, SELF_PLAY, prepared_history
 from cooptune.generating.config import GenerateConfig
 from cooptune.generating.stage import generating_cost
-from cooptune.generating.teachers import scripted_names
+from cooptune.generating.teachers import scripted_names, teacher_digest
 from cooptune.mining.config import MineConfig
 from cooptune.mining.stage import judging_cost
 from cooptune.pages import count
@@ -88,6 +88,8 @@ def play(command: str, settings: dict[str, Any]) -> None:
 
 def _generating(config: GenerateConfig) -> None:
     names = scripted_names(config.teacher)
+    for name in names:
+        teacher_digest(name)  # Its file must be there, though nothing in it is run.
     files = "".join(f" This runs the code in {name}." for name in names if ".py" in name)
     cost = "no calls, since the teacher is scripted" if names else generating_cost(config)
     say(f"Generating {count(config.count, 'trace')}: {cost}.{files}")

@@ -23,8 +23,8 @@ class GenerateConfig(Settings):
     """The history lengths to draw from. Above 3, one twice as long is drawn half as often."""
     prompt: PromptConfig = PromptConfig()
     terse_share: Share = 0.0
-    """The share of stored prompts that give only the payoffs and the history, which makes their
-    rows quicker to train on. A model as teacher still reads the full prompt."""
+    """The share of stored prompts that give only the payoffs and the history, whatever `prompt`
+    says. They are quicker to train on. A model as teacher still reads the full prompt."""
     drill_share: Share = 0.0
     """The share of situations that only practise reading payoffs: the first round of the smallest
     game, with a terse prompt."""

@@ -94,7 +94,8 @@ def _by_script(
         if not trace.action:
             raise CooptuneError(
                 f"The teacher {teacher.name} must end its reply with one of the moves "
-                f"{situation.labels} on a new line, in square brackets. It wrote: {text[-200:]!r}"
+                f"{situation.labels} on a new line, in square brackets, after a full stop. "
+                f"It wrote: {text[-200:]!r}"
             )
         return trace
 

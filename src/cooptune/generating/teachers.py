@@ -1,6 +1,7 @@
 """Finding the scripted teachers that a name stands for, and checking what they answer."""
 
 import runpy
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -27,7 +28,7 @@ class ScriptedTeacher:
         """Its reply, and the named steps that the reply is made of, if it gave any."""
         try:
             said = self.function(situation)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise CooptuneError(
                 f"The teacher {self.name} failed with {type(error).__name__}: {error}. Mend it, "
                 "and use a new folder if this one already holds traces."
@@ -39,36 +40,52 @@ class ScriptedTeacher:
                 f"The teacher {self.name} must return its reply as text, or as a dict from each "
                 f"step's name to its text. It returned {said!r:.80}."
             )
-        steps = [(str(name), text.strip()) for name, text in said.items()]
+        steps = [(str(name), text.strip()) for name, text in said.items() if text.strip()]
         return "\n".join(text for _, text in steps), steps
 
 
 def scripted_names(teacher: ModelConfig) -> list[str]:
     """The teachers in its name, without loading any. None if it names a model."""
-    names = [name.strip() for name in teacher.name.split(",")]
     if teacher.base_url:
         return []
+    if Path(teacher.name.rpartition(":")[0]).is_file():  # Its path may hold a comma.
+        return [teacher.name]
+    names = [name.strip() for name in teacher.name.split(",") if name.strip()]
     if all(name in BUNDLED or ".py:" in name or name.endswith(".py") for name in names):
         return names
     for name in names:
-        if name not in BUNDLED and get_close_matches(name, BUNDLED) and not Path(name).exists():
+        if name not in BUNDLED and _looks_scripted(name) and not Path(name).exists():
             raise CooptuneError(unknown("teacher", name, BUNDLED) + " Or give FILE.py:FUNCTION.")
     return []
 
 
-def load_teacher(name: str) -> ScriptedTeacher:
+def _looks_scripted(name: str) -> bool:
+    return ":" in name or bool(get_close_matches(name, BUNDLED))  # No Hub id has a colon.
+
+
+def teacher_digest(name: str) -> str:
     if name in BUNDLED:
-        return ScriptedTeacher(name, BUNDLED[name], name)
-    file, _, function = name.rpartition(":")
-    if not file.endswith(".py"):
+        return name
+    if not (file := name.rpartition(":")[0]).endswith(".py"):
         raise CooptuneError(f"teacher: name the function too, as {name}:FUNCTION.")
-    digest = sha256(Path(file))
+    return sha256(Path(file))
+
+
+def load_teacher(name: str) -> ScriptedTeacher:
+    digest = teacher_digest(name)
+    if name in BUNDLED:
+        return ScriptedTeacher(name, BUNDLED[name], digest)
+    file, _, function = name.rpartition(":")
+    folder = str(Path(file).resolve().parent)
+    sys.path.insert(0, folder)  # As for any script, so that it can import the files beside it.
     try:
         defined = runpy.run_path(file)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise CooptuneError(
             f"teacher: {file} failed with {type(error).__name__}: {error}."
         ) from error
+    finally:
+        sys.path.remove(folder)
     if not callable(defined.get(function)):
         functions = (key for key, value in defined.items() if callable(value))
         raise CooptuneError(f"{file}: {unknown('function', function, functions)}")

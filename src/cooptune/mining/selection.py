@@ -154,7 +154,8 @@ def shortlist(candidates: list[Candidate], config: MineConfig) -> Funnel:
     funnel.require(
         "forward keyword",
         lambda candidate: candidate.hits.forward >= config.min_forward_hits,
-        "Add words to lexicon.forward, or lower min_forward_hits.",
+        f"It looks for words such as {', '.join(map(repr, config.lexicon.forward[:3]))}. Add words "
+        "to lexicon.forward, or lower min_forward_hits.",
     )
     strata = _groups(funnel.kept, lambda each: (each.model, each.history_length), config.seed)
     in_turn = filter(None, chain.from_iterable(zip_longest(*strata)))

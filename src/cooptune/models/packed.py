@@ -194,8 +194,9 @@ class PackedBatch:
         self._part_twins(tokens)
         for shelf in self._shelves:
             shelf.keep(tokens)
-            shelf.open_column()
         self._shelves = [shelf for shelf in self._shelves if shelf.members]
+        for shelf in self._shelves:
+            shelf.open_column()
         positions = {
             row: [shelf.column - shelf.offsets[row]]
             for shelf in self._shelves
