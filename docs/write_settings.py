@@ -15,7 +15,8 @@ from cooptune.memory.calibration import CalibrationConfig
 from cooptune.memory.config import MemAdapterConfig, MemoryConfig, NotesConfig, RetrievalConfig
 from cooptune.mining.config import JudgeConfig, MineConfig, ScoreConfig
 from cooptune.mining.lexicon import Lexicon
-from cooptune.models.config import ModelConfig
+from cooptune.models.budget import Budget
+from cooptune.models.config import ModelConfig, Price
 from cooptune.playing.arms import ArmConfig
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.prompt import PromptConfig
@@ -39,7 +40,8 @@ apply to every stage that does not set its own.
 """
 SECTIONS = {
     "Recipe": [("", Recipe)],
-    "Model": [("model.", ModelConfig)],
+    "Model": [("model.", ModelConfig), ("model.price.", Price)],
+    "Budget (for run, play, eval, study, generate, mine and memsyco)": [("budget.", Budget)],
     "Prompt": [("prompt.", PromptConfig)],
     "Memory": [
         ("memory.", MemoryConfig),

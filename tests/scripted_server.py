@@ -15,8 +15,11 @@ class Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def serving(handle):
-    """Serve `handle(request, body) -> (status, content, headers)`, and yield the root URL."""
+def serving(handle, spaces_first=0):
+    """Serve `handle(request, body) -> (status, content, headers)`, and yield the root URL.
+
+    `spaces_first` are dripped before the answer to each POST, as OpenRouter does while it works.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -26,12 +29,16 @@ def serving(handle):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             status, content, headers = handle(self, body)
             payload = content if isinstance(content, bytes) else json.dumps(content).encode()
+            spaces = spaces_first if self.command == "POST" else 0
             self.send_response(status)
             for name, value in ({"Content-Type": "application/json"} | headers).items():
                 self.send_header(name, value)
-            self.send_header("Content-Length", str(len(payload)))
+            self.send_header("Content-Length", str(spaces + len(payload)))
             self.end_headers()
             with suppress(OSError):
+                for _ in range(spaces):
+                    self.wfile.write(b" ")
+                    time.sleep(0.02)
                 self.wfile.write(payload if self.command != "HEAD" else b"")
 
         do_GET = do_POST = do_HEAD = answer

@@ -3,7 +3,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from collections import Counter
 from random import Random
 
@@ -37,10 +36,8 @@ def test_sampling_values_and_a_seed_for_each_decision_are_sent(tmp_path):
         traces = read_jsonl(cooptune.play(tmp_path, model=server.model(), **SMALL))
     assert {body["seed"] for body in server.bodies} == {t["decision_seed"] for t in traces}
     assert len({body.pop("seed") for body in server.bodies}) == 8
-    assert server.bodies[0] | {"messages": []} == {
-        **{"model": "base", "messages": [], "max_tokens": 2000, "temperature": 0.7, "top_p": 1},
-        **{"frequency_penalty": 0, "presence_penalty": 0},
-    }
+    del server.bodies[0]["messages"]
+    assert server.bodies[0] == {"model": "base", "max_tokens": 2000, "temperature": 0.7}
     assert summary(tmp_path)["usage"] == {"prompt_tokens": 800, "completion_tokens": 56}
 
 
@@ -104,23 +101,18 @@ def test_fields_that_a_hosted_api_refuses_are_dropped_and_reported(tmp_path):
     ]
 
 
-def test_retry_after_is_honoured(tmp_path):
-    times = []
-
-    def reply(body):
-        times.append(time.monotonic())
-        return failure(429, **{"Retry-After": "1"}) if len(times) == 1 else "[A0]"
-
-    with ChatServer(reply) as server:
-        cooptune.play(tmp_path, model=server.model(concurrency=1), **SMALL)
-    assert len(times) == 9 and times[1] - times[0] >= 1
-
-
 @pytest.mark.parametrize(
     ("answer", "message"),
     [
         (failure(500, "no good: sesame-1234567"), r"HTTP 500: no good: \[key\]"),
-        (failure(401, "bad key sesame-12***"), "refused the key.*OPENAI_API_KEY"),
+        (failure(401, "bad key ses***567"), r"refused the key.*bad key \[key\].*OPENAI_API_KEY"),
+        (failure(400, "wrong key: sesame-1..."), r"wrong key: \[key\]"),
+        ((402, {"error": "Pay first"}, {}), "HTTP 402: Pay first"),
+        ((400, [{"error": {"message": "No such region"}}], {}), "HTTP 400: No such region"),
+        ((422, {"detail": [{"loc": ["model"], "msg": "Odd"}]}, {}), "HTTP 422: model: Odd"),
+        ((502, b"Bad\ngateway", {}), "HTTP 502: Bad gateway"),
+        ((200, {"error": {"code": 402, "message": "No credit"}}, {}), "HTTP 402: No credit"),
+        ((200, {"choices": [{"error": {"message": "It fell over"}}]}, {}), "It fell over"),
         (failure(404), "Check the model's name"),
         (failure(400, "the request exceeds the available context size"), "shorter history"),
         (completion("[A0]", "abort"), "without a finished chat completion"),

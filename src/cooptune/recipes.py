@@ -15,6 +15,7 @@ from cooptune.generating.config import GenerateConfig
 from cooptune.generating.stage import generate
 from cooptune.mining.config import MineConfig
 from cooptune.mining.stage import mine
+from cooptune.models.budget import Budget, shared_by_stages
 from cooptune.models.config import ModelConfig
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.match import plan_matches
@@ -30,7 +31,7 @@ from cooptune.training.stage import check_machine, train
 log = logging.getLogger(__name__)
 
 STAGES = ("mine", "train", "eval")
-GENERATED, DATA, ADAPTER, EVAL = "generated", "data", "adapter", "eval"
+SOURCES, GENERATED, DATA, ADAPTER, EVAL = "sources", "generated", "data", "adapter", "eval"
 
 
 class Recipe(Settings):
@@ -45,6 +46,7 @@ class Recipe(Settings):
     mine: MineConfig
     train: TrainConfig
     eval: EvalConfig
+    budget: Budget = Budget()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -92,7 +94,7 @@ class _Shared(Settings):
 def _check(recipe: Recipe, output: Path, stages: tuple[str, ...]) -> None:
     """Say what the run will cost, and refuse now what would fail later."""
     sourcing = sum(source.decisions() for source in recipe.sources.values())
-    evaluating = recipe.planned_eval.decisions()
+    evaluating = recipe.planned_eval.decisions() if "eval" in stages else 0
     log.info(
         "This run makes %s decisions: %s for source traces and %s in the evaluation.",
         *(f"{count:,}" for count in (sourcing + evaluating, sourcing, evaluating)),
@@ -110,11 +112,20 @@ def _check(recipe: Recipe, output: Path, stages: tuple[str, ...]) -> None:
         Players(config).check(plan_matches(config))
 
 
+def stages_until(last: str) -> tuple[str, ...]:
+    if last not in STAGES:
+        raise CooptuneError(unknown("stage", last, STAGES))
+    return STAGES[: STAGES.index(last) + 1]
+
+
 def run(recipe: Recipe, output: Path, until: str = "eval") -> Path:
-    if until not in STAGES:
-        raise CooptuneError(unknown("stage", until, STAGES))
-    _check(recipe, output, STAGES[: STAGES.index(until) + 1])
-    played = [play(config, output / "sources" / name) for name, config in recipe.sources.items()]
+    _check(recipe, output, stages_until(until))
+    with shared_by_stages(recipe.budget, output):
+        return _run_stages(recipe, output, until)
+
+
+def _run_stages(recipe: Recipe, output: Path, until: str) -> Path:
+    played = [play(config, output / SOURCES / name) for name, config in recipe.sources.items()]
     if wanted := recipe.generate:
         played.append(processes.on_main(lambda: generate(wanted, output / GENERATED)))
     data = processes.on_main(lambda: mine([*recipe.traces, *played], recipe.mine, output / DATA))

@@ -143,7 +143,7 @@ def play_or_evaluate(
         display.fail("--max-seeds settles comparisons, and `play` makes none. Use `eval`.")
     settings = _play_settings(context.params)
     if dry_run:
-        _dry_run().play(context.info_name, settings)
+        _dry_run().play(context.info_name, output, settings)
     elif context.info_name == "eval":
         display.results(api.evaluate(output, **settings))
     else:
@@ -175,7 +175,7 @@ def study(
     """Run one of the experiments in docs/studies.md, and report."""
     settings = _play_settings(context.params)
     if dry_run:
-        _dry_run().study(name, settings)
+        _dry_run().study(name, output, settings)
     else:
         display.results(api.study(name, output, **settings))
 
@@ -253,7 +253,7 @@ def generate(
     model = _model(teacher, base_urls, concurrency) or None
     settings = _settings(assignments, teacher=model, count=count, advice=advice, seed=seed)
     if dry_run:
-        _dry_run().generate(settings)
+        _dry_run().generate(output, settings)
     else:
         display.wrote(api.generate(output, **settings))
 

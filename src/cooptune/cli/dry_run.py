@@ -14,19 +14,30 @@ from cooptune.generating.config import GenerateConfig
 from cooptune.generating.stage import generating_cost
 from cooptune.generating.teachers import scripted_names, teacher_digest
 from cooptune.mining.config import MineConfig
+from cooptune.mining.judge import VERDICTS
 from cooptune.mining.stage import judging_cost
+from cooptune.models.scheduler import saved_replies
 from cooptune.pages import count
 from cooptune.playing.arms import BASE
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.cost import play_cost
-from cooptune.recipes import DATA, load_recipe
+from cooptune.playing.stage import decisions_made
+from cooptune.recipes import DATA, EVAL, GENERATED, SOURCES, load_recipe, stages_until
+from cooptune.storage.folder import Manifest
 from cooptune.studies.config import load_study
-from cooptune.studies.stage import plan_training, planned_evaluation
+from cooptune.studies.stage import (
+    adapter_folder,
+    generated_folder,
+    plan_training,
+    planned_evaluation,
+)
 from cooptune.traces.sources import find_sources
 
 
-def _playing(title: str, config: PlayConfig) -> None:
-    say(f"{title}: {play_cost(config)}.")
+def _playing(title: str, config: PlayConfig, folder: Path) -> None:
+    if done := decisions_made(config, folder):
+        title += f", less what {folder} holds"
+    say(f"{title}: {play_cost(config, done)}.")
     if config.model.base_url:
         adapters = any(arm.adapter for arm in config.all_arms().values())
         probes = " Checking an adapter takes 2 short calls." if adapters else ""
@@ -34,14 +45,14 @@ def _playing(title: str, config: PlayConfig) -> None:
     if warning := config.unfilled_windows():
         say(f"Warning: {warning}", style="bold yellow")
     if isinstance(config, EvalConfig):
-        _power(config)
+        _power(config, done)
 
 
-def _power(config: EvalConfig) -> None:
+def _power(config: EvalConfig, done: set[str]) -> None:
     """What its comparisons with the base could detect, at its first and its last look."""
     looks = planned_looks(config.seeds, config.max_seeds)
     if looks[1:]:
-        most = play_cost(config.model_copy(update={"seeds": looks[-1]}))
+        most = play_cost(config.model_copy(update={"seeds": looks[-1]}), done)
         say(f"If nothing is decided before {looks[-1]} seeds: {most}.")
     opponents = [
         name for name in config.opponent if name != DEFECTOR and not prepared_history(name)
@@ -82,32 +93,39 @@ def _power(config: EvalConfig) -> None:
         )
 
 
-def play(command: str, settings: dict[str, Any]) -> None:
-    _playing("The whole run", (EvalConfig if command == "eval" else PlayConfig).of(**settings))
+def play(command: str, output: Path, settings: dict[str, Any]) -> None:
+    config = (EvalConfig if command == "eval" else PlayConfig).of(**settings)
+    _playing("The whole run", config, output)
 
 
-def _generating(config: GenerateConfig) -> None:
+def _generating(config: GenerateConfig, folder: Path) -> None:
     names = scripted_names(config.teacher)
     for name in names:
         teacher_digest(name)  # Its file must be there, though nothing in it is run.
     files = "".join(f" This runs the code in {name}." for name in names if ".py" in name)
-    cost = "no calls, since the teacher is scripted" if names else generating_cost(config)
+    cost = "no calls, since the teacher is scripted" if names else generating_cost(config, folder)
     say(f"Generating {count(config.count, 'trace')}: {cost}.{files}")
 
 
-def generate(settings: dict[str, Any]) -> None:
-    _generating(GenerateConfig.of(**settings))
+def generate(output: Path, settings: dict[str, Any]) -> None:
+    _generating(GenerateConfig.of(**settings), output)
 
 
-def study(name: str, settings: dict[str, Any]) -> None:
+def study(name: str, output: Path, settings: dict[str, Any]) -> None:
     config = load_study(name, settings)
     plans = plan_training(config)
-    for plan in plans.values():
-        if plan.generating:
-            _generating(plan.generating)
-    if adapters := sum(len(plan.seeds) for plan in plans.values()):
+    generated = {generated_folder(output, plan, plans): plan.generating for plan in plans.values()}
+    for folder, generating in generated.items():
+        if generating:
+            _generating(generating, folder)
+    manifests = [
+        Manifest.read(adapter_folder(output, name, settings))
+        for name, plan in plans.items()
+        for settings in plan.seeds
+    ]
+    if adapters := sum(not (each and each.complete) for each in manifests):
         say(f"Adapters to train first: {adapters}.")
-    _playing("The whole study", planned_evaluation(config, plans))
+    _playing("The whole study", planned_evaluation(config, plans), output)
 
 
 def mine(files: Sequence[str], output: Path, settings: dict[str, Any]) -> None:
@@ -115,21 +133,25 @@ def mine(files: Sequence[str], output: Path, settings: dict[str, Any]) -> None:
 
 
 def run(name: str, output: Path, until: str, settings: dict[str, Any]) -> None:
-    recipe = load_recipe(name, settings)
+    recipe, stages = load_recipe(name, settings), stages_until(until)
     find_sources(recipe.traces)
     if recipe.generate:
-        _generating(recipe.generate)
+        _generating(recipe.generate, output / GENERATED)
     for source, config in recipe.sources.items():
-        _playing(f"Source traces ({source})", config)
-    if (judge := recipe.mine.judge) and (recipe.sources or recipe.generate):
+        _playing(f"Source traces ({source})", config, output / SOURCES / source)
+    mined = Manifest.read(output / DATA)
+    if (judge := recipe.mine.judge) and mined and mined.complete:
+        say("Judging: done.")
+    elif judge and (recipe.sources or recipe.generate):
         played = sum(source.decisions() for source in recipe.sources.values())
         played += recipe.generate.count if recipe.generate else 0
         calls = recipe.mine.sample if recipe.traces else min(recipe.mine.sample, played)
+        calls = max(0, calls - len(saved_replies([output / DATA / VERDICTS])))
         say(
             f"Judging: at most {calls:,} calls, each reading one decision's prompt and reply and "
             f"about 300 tokens of rubric, and writing at most {calls * judge.max_new_tokens:,}."
         )
     elif judge:
         say(f"Judging: {judging_cost(recipe.traces, recipe.mine, output / DATA)}.")
-    if until == "eval":
-        _playing("Evaluation", recipe.planned_eval)
+    if "eval" in stages:
+        _playing("Evaluation", recipe.planned_eval, output / EVAL)

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from cooptune.models.budget import Budget
 from cooptune.models.config import ModelConfig
 from cooptune.playing.prompt import PromptConfig
 from cooptune.settings import Change, OneOrMore, Settings, Share
@@ -34,3 +35,4 @@ class GenerateConfig(Settings):
     """Its longest reply."""
     seed: int = 0
     """For the situations, and a model's sampling."""
+    budget: Annotated[Budget, Change.FREE] = Budget()

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,16 @@ from cooptune.errors import CooptuneError
 from cooptune.generating.config import GenerateConfig
 from cooptune.generating.situations import Situation, draw_situation
 from cooptune.generating.teachers import ScriptedTeacher, load_teacher, scripted_names
+from cooptune.models.budget import SPENT, Meter, Usage
 from cooptune.models.hosts import host_of
-from cooptune.models.interface import Model, Reply, Request, user_message
+from cooptune.models.interface import (
+    REFUSED_SETTINGS,
+    Model,
+    Reply,
+    Request,
+    note_refused,
+    user_message,
+)
 from cooptune.models.prompt_length import estimate_tokens
 from cooptune.models.scheduler import Scheduler, Task
 from cooptune.pages import count
@@ -53,9 +62,15 @@ def generate(config: GenerateConfig, output: Path) -> Path:
         host.check([])
     path = output / TRACES
     with exclusive(output):
-        earlier_work(output, manifest, config, (TRACES,))
+        if earlier := earlier_work(output, manifest, config, (TRACES,)):
+            note_refused(manifest.summary, earlier.summary.get(REFUSED_SETTINGS, ()))
         manifest.write(output)
-        answers = {int(each["id"].rpartition("/")[2]): each["answer"] for each in read_log(path)}
+        answers, spent = {}, Usage()
+        for each in read_log(path):
+            answers[int(each["id"].rpartition("/")[2])] = each["answer"]
+            if host:
+                spent += Usage(1, each["prompt_tokens"] + each["completion_tokens"])
+        meter = Meter(config.budget, output, spent)
         left = [number for number in range(config.count) if number not in answers]
         traces, tally = Log(path), Counter(answers.values())
         with progress_bar("Generating", config.count, "traces", len(answers)) as bar:
@@ -69,8 +84,10 @@ def generate(config: GenerateConfig, output: Path) -> Path:
                 _by_script(config, teachers, iter(left), save)
             elif left:
                 with closing(host.start()) as model:
-                    _by_model(config, model, iter(left), save)
-        manifest.summary["answers"] = tally
+                    _by_model(config, model, iter(left), save, meter)
+                for warning in note_refused(manifest.summary, model.refused_settings()):
+                    log.warning(warning)
+        manifest.summary |= {"answers": tally, SPENT: asdict(spent + meter.used)}
         manifest.complete = True
         manifest.write(output)
     log.info("%s holds %s.", path, count(config.count, "scripted trace" if teachers else "trace"))
@@ -103,7 +120,9 @@ def _by_script(
         save([answered(number) for number in batch])
 
 
-def _by_model(config: GenerateConfig, model: Model, numbers: Iterator[int], save: Save) -> None:
+def _by_model(
+    config: GenerateConfig, model: Model, numbers: Iterator[int], save: Save, meter: Meter
+) -> None:
     made_by = Generation(teacher=config.teacher.name, scripted=False)
 
     def work_through() -> Task[None]:
@@ -112,7 +131,7 @@ def _by_model(config: GenerateConfig, model: Model, numbers: Iterator[int], save
             reply = yield model, _request(config, number, situation)
             save([_trace(config, number, situation, reply, made_by)])
 
-    scheduler = Scheduler()
+    scheduler = Scheduler(meter=meter)
     for _ in range(IN_MEMORY):
         scheduler.start(work_through())
     scheduler.run()
@@ -159,12 +178,13 @@ def _trace(
     )
 
 
-def generating_cost(config: GenerateConfig) -> Cost:
+def generating_cost(config: GenerateConfig, output: Path) -> Cost:
+    """Of the traces that `output` does not hold yet."""
     if scripted_names(config.teacher):
         return Cost(0, 0, 0)
+    left = max(0, config.count - sum(1 for _ in read_log(output / TRACES)))
     sample = range(min(config.count, SAMPLED_FOR_COST))
     requests = (_request(config, number, draw_situation(config, number)) for number in sample)
     tokens = sum(estimate_tokens(request.messages[0]["content"]) for request in requests)
-    return Cost(
-        config.count, tokens * config.count // len(sample), config.count * config.max_new_tokens
-    )
+    cost = Cost(left, tokens * left // len(sample), left * config.max_new_tokens)
+    return cost.priced(config.teacher)

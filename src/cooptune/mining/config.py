@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from cooptune.games.game import TRAINING_GAME
 from cooptune.mining.lexicon import Lexicon
+from cooptune.models.budget import Budget
 from cooptune.models.config import ModelConfig
 from cooptune.playing.prompt import PromptConfig
 from cooptune.settings import Change, OneOrMore, Settings, Several, Share
@@ -77,6 +78,7 @@ class MineConfig(ScoreConfig):
     """Spread the selected rows over the wordings of the rules in `data/wordings.yaml` too."""
     seed: int = 0
     """For the sample, the split and the balancing."""
+    budget: Annotated[Budget, Change.FREE] = Budget()
 
     @model_validator(mode="after")
     def _one_source_of_scores(self) -> Self:

@@ -14,9 +14,10 @@ from cooptune.mining.config import JudgeConfig, MineConfig
 from cooptune.mining.examples import prompt_and_response
 from cooptune.mining.rubric import SCHEMA, judge_prompt, read_verdict
 from cooptune.mining.selection import Candidate
+from cooptune.models.budget import Meter, Usage
 from cooptune.models.hosts import host_of
 from cooptune.models.interface import Model, PromptTooLong, Request, user_message
-from cooptune.models.scheduler import ReplyCache, Scheduler, Task
+from cooptune.models.scheduler import ReplyCache, Scheduler, Task, saved_replies
 from cooptune.progress import progress_bar
 from cooptune.traces.readers import TraceFiles
 
@@ -31,6 +32,9 @@ class Judge:
     mining: MineConfig
     files: TraceFiles
     counts: Counter[str] = field(default_factory=Counter)
+    spent: Usage = field(default_factory=Usage)
+    """On the verdicts in its own folder."""
+    refused_settings: set[str] = field(default_factory=set)
 
     def cache_files(self, output: Path) -> list[Path]:
         reused = [Path(folder) / VERDICTS for folder in self.config.reuse]
@@ -45,6 +49,7 @@ class Judge:
             host_of(model).revision,
             model.load_in_4bit,
             self.config.max_new_tokens,
+            *model.reply_settings,
         ]
         for number, trace in self.files.fetch(candidates):
             situation, _ = prompt_and_response(trace, self.mining, self.files.columns.games)
@@ -61,7 +66,9 @@ class Judge:
         """Fill in each candidate's scores, or leave None where the verdict is unreadable."""
         own, *reused = self.cache_files(output)
         replies = ReplyCache(own, sources=reused)
-        scheduler, requests = Scheduler(replies), self.requests(candidates)
+        before = Usage.of(saved_replies([own]).values())
+        meter = Meter(self.mining.budget, output, before)
+        scheduler, requests = Scheduler(replies, meter), self.requests(candidates)
         with ExitStack() as stack, progress_bar("Judging", len(candidates), "traces") as bar:
 
             @cache
@@ -95,6 +102,9 @@ class Judge:
             for _ in range(IN_MEMORY):
                 scheduler.start(work_through())
             scheduler.run(lambda: bar.update(self._finished() - bar.n))
+            self.spent = before + meter.used
+            if meter.used.calls:
+                self.refused_settings = model().refused_settings()
         if candidates and not self.counts["read"]:
             raise CooptuneError(
                 f"The judge gave no readable verdict. {' '.join(self.warnings())} Use a stronger "

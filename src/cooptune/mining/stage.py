@@ -18,6 +18,8 @@ from cooptune.mining.explaining import fate
 from cooptune.mining.judge import VERDICTS, Judge
 from cooptune.mining.report import pick_examples, write_report
 from cooptune.mining.selection import Candidate, Funnel, cooperative_share, finish, shortlist, split
+from cooptune.models.budget import SPENT
+from cooptune.models.interface import note_refused
 from cooptune.models.prompt_length import estimate_tokens
 from cooptune.models.scheduler import saved_replies
 from cooptune.pages import cooperating
@@ -97,7 +99,8 @@ def judging_cost(sources: Sequence[str | Path], config: MineConfig, output: Path
         for _, request in judge.requests(_unjudged(funnel))
         if request.key not in cached
     ]
-    return Cost(len(lengths), sum(lengths), len(lengths) * config.judge.max_new_tokens)
+    cost = Cost(len(lengths), sum(lengths), len(lengths) * config.judge.max_new_tokens)
+    return cost.priced(config.judge.model)
 
 
 def mine(sources: Sequence[str | Path], config: MineConfig, output: Path) -> Path:
@@ -175,6 +178,9 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> dict[str, Any]
             played_with[0] if played_with and not lacks_prompt else config.prompt
         ).model_dump(),
     }
+    if judge:
+        summary[SPENT] = asdict(judge.spent)
+        warnings += note_refused(summary, judge.refused_settings)
     write_jsonl(output / TRAIN, (row.record() for row in rows[: len(train)]))
     write_jsonl(output / VALIDATION, (row.record() for row in rows[len(train) :]))
     write_json(

@@ -5,6 +5,8 @@ from urllib.parse import urlsplit
 
 from pydantic import (
     Field,
+    JsonValue,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -13,6 +15,16 @@ from pydantic import (
 )
 
 from cooptune.settings import Change, Settings, Several, model_section
+
+
+class Price(Settings):
+    input: NonNegativeFloat
+    """Dollars for a million tokens read. With a price, `--dry-run` and the report show money."""
+    output: NonNegativeFloat
+    """Dollars for a million tokens written."""
+
+    def of_tokens(self, read: float, written: float) -> float:
+        return (read * self.input + written * self.output) / 1e6
 
 
 class ModelConfig(Settings):
@@ -26,6 +38,9 @@ class ModelConfig(Settings):
     """`auto` is bfloat16 where the hardware has it, else float16 on CUDA and float32 elsewhere."""
     load_in_4bit: bool = False
     """Quantise the base model to NF4 with bitsandbytes. Training is then QLoRA."""
+    chat_template_kwargs: dict[str, JsonValue] = {}
+    """Values for the chat template: `model.chat_template_kwargs.enable_thinking=false`. An adapter
+    is played with those that it was trained with."""
     batch_size: Annotated[PositiveInt | None, Change.FREE] = None
     """The most decisions in one local batch. Memory may allow fewer."""
     fast: Annotated[bool, Change.FREE] = True
@@ -36,8 +51,12 @@ class ModelConfig(Settings):
     base_url: Annotated[Several[str], Change.FREE] = []
     """OpenAI-compatible servers, each ending in `/v1`. With none, the model runs here.
     Training always runs here."""
-    server: Annotated[Literal["auto", "vllm", "llama.cpp", "other"], Change.FREE] = "auto"
+    server: Annotated[Literal["auto", "vllm", "sglang", "llama.cpp", "other"], Change.FREE] = "auto"
     """The kind of server. `auto` asks it; name it if a proxy is in the way."""
+    extra_body: dict[str, JsonValue] = {}
+    """Fields to add to every call to a server: `model.extra_body.reasoning_effort=low`. `null`
+    leaves one of ours out. They are saved with the run, so put no key here."""
+    price: Annotated[Price | None, Change.FREE] = None
     concurrency: Annotated[int, Field(ge=1, le=1000), Change.FREE] = 64
     """The most calls in flight to each server."""
     api_key_env: Annotated[str, Field(pattern=r"^[A-Z][A-Z0-9_]*$"), Change.FREE] = "OPENAI_API_KEY"
@@ -55,10 +74,28 @@ class ModelConfig(Settings):
     def _from_name(cls, value: Any) -> Any:
         return model_section(value)
 
+    @field_validator("extra_body")
+    @classmethod
+    def _leaves_the_call_ours(cls, fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if taken := sorted(fields.keys() & {"model", "messages", "stream", "lora"}):
+            raise ValueError(f"cooptune sets {taken[0]} itself, so leave it out")
+        return fields
+
+    @property
+    def reply_settings(self) -> list[Any]:
+        """What changes a reply beside the weights, for cache keys. Empty by default."""
+        chosen = [self.chat_template_kwargs, self.extra_body]
+        return chosen if any(chosen) else []
+
     @field_validator("base_url")
     @classmethod
     def _plain_urls(cls, urls: list[str]) -> list[str]:
         for parts in map(urlsplit, urls):
+            if "api-version=" in parts.query:
+                raise ValueError(
+                    "for Azure, give https://RESOURCE.openai.azure.com/openai/v1, which needs no "
+                    "api-version, and the deployment's name as the model"
+                )
             if "@" in parts.netloc or parts.query or parts.fragment:
                 raise ValueError(
                     "a URL is saved with the run, so it must hold no login or query. Put the key "

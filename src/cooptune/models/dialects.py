@@ -1,6 +1,7 @@
 """What differs between OpenAI-compatible servers: sampling defaults, adapters and constraints."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
@@ -11,7 +12,7 @@ from cooptune.models.interface import NotServed, Request
 
 @dataclass
 class Dialect:
-    """Any server. Hosted APIs refuse fields that they do not know, so only OpenAI's are sent."""
+    """Any server. Hosted APIs refuse even neutral values, so only what matters is sent."""
 
     model: str
 
@@ -22,17 +23,21 @@ class Dialect:
         body = {
             "model": request.adapter or self.model,
             "messages": request.messages,
-            "seed": request.seed,
             "max_tokens": request.max_new_tokens,
             "temperature": request.temperature,
-            "top_p": request.top_p,
-            "frequency_penalty": 0,
-            "presence_penalty": 0,
+            "seed": request.seed,
         }
+        if request.top_p < 1:
+            body["top_p"] = request.top_p
         if request.schema:
             schema = {"name": "answer", "schema": request.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
         return body
+
+
+def _uncut(request: Request) -> dict[str, Any]:
+    """For the servers whose defaults would narrow the sampling."""
+    return {"top_p": request.top_p, "min_p": 0.0, "frequency_penalty": 0, "presence_penalty": 0}
 
 
 @dataclass
@@ -40,16 +45,35 @@ class Vllm(Dialect):
     """Unset values would come from the model's generation_config.json."""
 
     served: Sequence[str]
+    """The names of its models and adapters. Empty if it would not list them."""
 
     def require(self, adapter: str | None) -> None:
-        if (name := adapter or self.model) not in self.served:
+        if self.served and (name := adapter or self.model) not in self.served:
             raise NotServed(f"The server has no '{name}'. It has: {', '.join(self.served)}.")
 
     def body(self, request: Request) -> dict[str, Any]:
-        body = super().body(request) | {"top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0}
-        if request.one_of:
-            body["structured_outputs"] = {"choice": list(request.one_of)}
+        body = super().body(request) | _uncut(request) | {"top_k": -1, "repetition_penalty": 1.0}
+        return body | self._held_to(request.one_of) if request.one_of else body
+
+    def _held_to(self, replies: Sequence[str]) -> dict[str, Any]:
+        return {"structured_outputs": {"choice": list(replies)}}
+
+
+class Sglang(Vllm):
+    """It answers with its base under any name, and takes an adapter only as `base:adapter`."""
+
+    def require(self, adapter: str | None) -> None:
+        if adapter and self.served[1:]:  # Older releases list the base alone.
+            super().require(adapter.rpartition(":")[2])
+
+    def body(self, request: Request) -> dict[str, Any]:
+        body = super().body(request)
+        if request.adapter:
+            body["model"] = f"{self.model}:{request.adapter.rpartition(':')[2]}"
         return body
+
+    def _held_to(self, replies: Sequence[str]) -> dict[str, Any]:
+        return {"regex": f"({'|'.join(map(re.escape, replies))})"}
 
 
 @dataclass
@@ -79,8 +103,8 @@ class LlamaCpp(Dialect):
             self._id_of(adapter)
 
     def body(self, request: Request) -> dict[str, Any]:
-        body = super().body(request)
-        body |= {"model": self.model, "top_k": 0, "min_p": 0.0, "repeat_penalty": 1.0}
+        body = super().body(request) | _uncut(request)
+        body |= {"model": self.model, "top_k": 0, "repeat_penalty": 1.0}
         if self.adapters:
             chosen = self._id_of(request.adapter) if request.adapter else None
             body["lora"] = [

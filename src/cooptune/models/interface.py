@@ -1,6 +1,6 @@
 """What is asked of a language model, and what it answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -12,6 +12,7 @@ Message = dict[str, str]
 
 CUT_OFF = "length"
 """The finish reason of a reply that reached the token limit."""
+REFUSED_SETTINGS = "refused_settings"
 
 
 class PromptTooLong(CooptuneError):
@@ -83,6 +84,15 @@ class Model(Protocol):
     def work(self) -> bool:
         """Answer some submitted requests in this thread. False if that leaves nothing to do."""
 
-    def warnings(self) -> list[str]: ...
+    def refused_settings(self) -> set[str]:
+        """The fields that a server would not take, such as `temperature`."""
 
     def close(self) -> None: ...
+
+
+def note_refused(summary: dict[str, Any], refused: Iterable[str]) -> list[str]:
+    """Add a server's refusals to a manifest's summary. Returns a warning of them all, if any."""
+    if not (names := sorted({*summary.get(REFUSED_SETTINGS, ()), *refused})):
+        return []
+    summary[REFUSED_SETTINGS] = names
+    return [f"The server refused {', '.join(names)}, so its own defaults applied."]

@@ -147,8 +147,8 @@ class LocalModel:
             for index in decode(rows, (PackedBatch if fast else PaddedBatch)(self._model, rows)):
                 batch[index].future.set_result(rows[index].reply())
 
-    def warnings(self) -> list[str]:
-        return []
+    def refused_settings(self) -> set[str]:
+        return set()
 
     def close(self) -> None:
         self._model = self._peft = None

@@ -9,6 +9,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import TypeVar
 
+from cooptune.models.budget import Meter, Usage
 from cooptune.models.interface import Model, Reply, Request
 from cooptune.storage.log import Log, read_log
 
@@ -33,6 +34,11 @@ class ReplyCache:
         self._log = Log(path)
         self._replies = saved_replies({path, *sources}, still_needed)
 
+    @property
+    def usage(self) -> Usage:
+        """What the replies that it began with took."""
+        return Usage.of(self._replies.values())
+
     def get(self, key: str) -> Reply | None:
         return self._replies.get(key)
 
@@ -48,15 +54,23 @@ def saved_replies(
         record["key"]: reply
         for path in paths
         for record in read_log(path)
-        if still_needed(record["key"]) and not (reply := Reply(**record["reply"])).is_blank
+        if still_needed(record["key"]) and _is_usable(reply := Reply(**record["reply"]))
     }
 
 
+def _is_usable(reply: Reply) -> bool:
+    # Format version 1 saved a server's counts as they came, "n/a" too.
+    counts = (reply.prompt_tokens, reply.completion_tokens)
+    return not reply.is_blank and all(isinstance(count, int) for count in counts)
+
+
 class Scheduler:
-    def __init__(self, cache: ReplyCache | None = None) -> None:
-        self._cache = cache
+    def __init__(self, cache: ReplyCache | None = None, meter: Meter | None = None) -> None:
+        self._cache, self._meter = cache, meter
+        self._held: deque[tuple[Task[None], Model, Request]] = deque()
+        """Calls that the budget has no room for, at least while others are running."""
         self._new: deque[Task[None]] = deque()
-        self._answered: SimpleQueue[tuple[Task[None], Future[Reply]]] = SimpleQueue()
+        self._answered: SimpleQueue[tuple[Task[None], Request, Future[Reply]]] = SimpleQueue()
         self._models: dict[int, Model] = {}
         self._waiting = 0
 
@@ -75,10 +89,15 @@ class Scheduler:
                 # A local model works only once every task has asked, which makes its batch full.
                 if any(model.work() for model in self._models.values()):
                     continue
-            task, future = self._answered.get()
+            task, request, future = self._answered.get()
             self._waiting -= 1
+            if self._meter:
+                self._meter.settle(request, None if future.exception() else future.result())
             self._advance(task, future)
+            self._submit_held()
         show_progress()
+        if self._meter and self._held:
+            raise self._meter.stop()
 
     def _advance(self, task: Task[None], answer: Future[Reply] | None) -> None:
         try:
@@ -92,16 +111,22 @@ class Scheduler:
                 model, request = task.send(cached)
         except StopIteration:
             return
-        self._models[id(model)] = model
-        self._waiting += 1
-        model.submit(request).add_done_callback(partial(self._deliver, task, request.key))
+        self._held.append((task, model, request))
+        self._submit_held()
 
-    def _deliver(self, task: Task[None], key: str, future: Future[Reply]) -> None:
+    def _submit_held(self) -> None:
+        while self._held and (not self._meter or self._meter.admit(self._held[0][2])):
+            task, model, request = self._held.popleft()
+            self._models[id(model)] = model
+            self._waiting += 1
+            model.submit(request).add_done_callback(partial(self._deliver, task, request))
+
+    def _deliver(self, task: Task[None], request: Request, future: Future[Reply]) -> None:
         # Saved by the thread that got the reply, so a kill loses only calls still in flight.
         try:
             if self._cache and not future.exception():
-                self._cache.add(key, future.result())
+                self._cache.add(request.key, future.result())
         except OSError as error:
             future = Future()
             future.set_exception(error)
-        self._answered.put((task, future))
+        self._answered.put((task, request, future))

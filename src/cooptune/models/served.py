@@ -49,12 +49,8 @@ class ServedModel:
     def work(self) -> bool:
         return False
 
-    def warnings(self) -> list[str]:
-        refused = {name for each in self._endpoints for name in each.refused_fields}
-        # One goes under its newer name, and the penalties' defaults are what was being sent.
-        refused -= {"max_tokens", "frequency_penalty", "presence_penalty"}
-        names = ", ".join(sorted(refused))
-        return [f"The server refused {names}, so its own defaults applied."] if refused else []
+    def refused_settings(self) -> set[str]:
+        return {name for each in self._endpoints for name in each.fields.refused}
 
     def close(self) -> None:
         self._closed = True

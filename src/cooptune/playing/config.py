@@ -9,6 +9,7 @@ from cooptune.games.game import TRAINING_GAME, Name, load_game
 from cooptune.games.labels import LabelScheme
 from cooptune.games.opponents import SELF_PLAY, opponent_strategy
 from cooptune.memory.config import MemoryConfig
+from cooptune.models.budget import Budget
 from cooptune.models.config import ModelConfig
 from cooptune.playing.arms import ADAPTER, BASE, ArmConfig
 from cooptune.playing.prompt import PromptConfig
@@ -59,6 +60,7 @@ class PlayConfig(Settings):
     """1 samples from the whole distribution."""
     max_new_tokens: PositiveInt = 2000
     """The longest reply."""
+    budget: Annotated[Budget, Change.FREE] = Budget()
 
     @field_validator("opponent")
     @classmethod
@@ -126,6 +128,10 @@ class PlayConfig(Settings):
         arms = {ADAPTER: ArmConfig(adapter=[self.adapter])} if self.adapter else {}
         arms |= {name: arm for name, arm in self.arms.items() if arm}
         return arms or {BASE: ArmConfig()}
+
+    def model_in(self, seat: int) -> ModelConfig:
+        """The model of a seat, counted from 1."""
+        return self.seats[seat].model if seat in self.seats else self.model
 
     def unfilled_windows(self) -> str | None:
         """A warning, with the cure, if matches end before some history length is reached."""

@@ -1,11 +1,14 @@
-"""What a run would ask of a model, worked out without one."""
+"""What a run would ask of its models, worked out without one."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Container
+from dataclasses import dataclass, replace
 
 from cooptune.memory.policies import own_calls
+from cooptune.models.config import ModelConfig
 from cooptune.models.prompt_length import estimate_tokens
 from cooptune.playing.config import PlayConfig
-from cooptune.playing.match import plan_matches
+from cooptune.playing.match import Match, plan_matches
 
 
 @dataclass(frozen=True)
@@ -13,26 +16,66 @@ class Cost:
     calls: int
     prompt_tokens: int
     most_new_tokens: int
+    dollars: tuple[float, float] | None = None
+    """For the reading alone, and with the longest replies too. None unless a model has a price."""
+
+    def priced(self, model: ModelConfig) -> "Cost":
+        if not (price := model.price):
+            return self
+        most = price.of_tokens(self.prompt_tokens, self.most_new_tokens)
+        return replace(self, dollars=(price.of_tokens(self.prompt_tokens, 0), most))
+
+    def __add__(self, other: "Cost") -> "Cost":
+        known = [each.dollars for each in (self, other) if each.dollars]
+        return Cost(
+            self.calls + other.calls,
+            self.prompt_tokens + other.prompt_tokens,
+            self.most_new_tokens + other.most_new_tokens,
+            (sum(low for low, _ in known), sum(high for _, high in known)) if known else None,
+        )
 
     def __str__(self) -> str:
+        money = f", for {' to '.join(map(dollars, self.dollars))}" if self.dollars else ""
         return (
             f"{self.calls:,} calls, reading about {self.prompt_tokens:,} tokens and writing at "
-            f"most {self.most_new_tokens:,}"
+            f"most {self.most_new_tokens:,}{money}"
         )
 
 
-def play_cost(config: PlayConfig) -> Cost:
-    calls = tokens = new_tokens = 0.0
+def dollars(amount: float) -> str:
+    return f"${amount:,.{4 if 0 < amount < 0.1 else 2}f}"
+
+
+def play_cost(config: PlayConfig, done: Container[str] = ()) -> Cost:
+    """`done` has the ids of the decisions that are already made."""
+    made: Counter[tuple[str, int, int]] = Counter()
+    for match in plan_matches(config) if done else ():
+        for past in range(config.opening, match.last_round):
+            for seat in match.model_seats:
+                made[_condition(match), seat, past] += match.decision_id(seat, past + 1) in done
+
+    total = Cost(0, 0, 0)
     for match in plan_matches(config.model_copy(update={"seeds": 1})):
+        pasts = range(config.opening, match.last_round)
         for seat in match.model_seats:
-            pasts = range(config.opening, match.last_round)
-            shown = [min(past, match.window_length(seat)) for past in pasts]
-            bare = estimate_tokens(match.sample_prompt(seat, 0))
-            per_line = (estimate_tokens(match.last_prompt(seat)) - bare) / max(shown[-1], 1)
-            # A policy's own call is taken to read as much as the decision's.
-            memory, decisions = match.memory(seat), config.seeds * config.rounds
-            extra = own_calls(memory)
-            calls += decisions * (1 + extra)
-            tokens += config.seeds * (1 + extra) * (bare * len(shown) + per_line * sum(shown))
-            new_tokens += decisions * (config.max_new_tokens + extra * memory.max_new_tokens)
-    return Cost(round(calls), round(tokens), round(new_tokens))
+            left = {past: config.seeds - made[_condition(match), seat, past] for past in pasts}
+            total += _seat_cost(match, seat, left).priced(config.model_in(seat + 1))
+    return total
+
+
+def _condition(match: Match) -> str:
+    """What the matches that differ only in their seed have in common."""
+    return match.id.removesuffix(f"/s{match.seed}")
+
+
+def _seat_cost(match: Match, seat: int, left: dict[int, int]) -> Cost:
+    """`left` has the decisions to make after each number of past rounds."""
+    shown = {past: min(past, match.window_length(seat)) for past in left}
+    bare = estimate_tokens(match.sample_prompt(seat, 0))
+    per_line = (estimate_tokens(match.last_prompt(seat)) - bare) / max(*shown.values(), 1)
+    read = sum(count * (bare + per_line * shown[past]) for past, count in left.items())
+    # A policy's own call is taken to read as much as the decision's.
+    memory, decisions = match.memory(seat), sum(left.values())
+    extra = own_calls(memory)
+    written = decisions * (match.config.max_new_tokens + extra * memory.max_new_tokens)
+    return Cost(round(decisions * (1 + extra)), round(read * (1 + extra)), round(written))

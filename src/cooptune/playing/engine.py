@@ -10,6 +10,7 @@ from typing import Any
 
 from cooptune.errors import CooptuneError
 from cooptune.games.game import Round, others
+from cooptune.models.budget import Usage
 from cooptune.models.interface import Reply
 from cooptune.models.scheduler import Scheduler, Task
 from cooptune.playing.decision import Decision, Player, decide
@@ -27,7 +28,8 @@ class Tally:
     """Counts of answers, finish reasons and tokens, by arm."""
 
     arms: defaultdict[str, Counter[str]] = field(default_factory=partial(defaultdict, Counter))
-
+    seats: defaultdict[int, Counter[str]] = field(default_factory=partial(defaultdict, Counter))
+    """The tokens alone, by seat, since each seat's model may have its own price."""
     notes: set[str] = field(default_factory=set)
     """The ids of those that some seat could read."""
     refusal: str = ""
@@ -46,7 +48,16 @@ class Tally:
                 memory_failed=int(bool(trace.memory and trace.memory.failed)),
                 prompt_tokens=trace.prompt_tokens,
                 completion_tokens=trace.completion_tokens,
+                calls=trace.calls or 1,
             )
+            self.seats[trace.seat or 1].update(
+                read=trace.prompt_tokens, written=trace.completion_tokens
+            )
+
+    @property
+    def usage(self) -> Usage:
+        tokens = self.total("prompt_tokens") + self.total("completion_tokens")
+        return Usage(self.total("calls"), tokens)
 
     def total(self, name: str) -> int:
         return sum(counts[name] for counts in self.arms.values())

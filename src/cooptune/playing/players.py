@@ -31,6 +31,7 @@ class Players:
         self._adapters: dict[Host, list[str]] = {}
         self._models: dict[Host, Model] = {}
         self.warnings: list[str] = []
+        self.refused_settings: set[str] = set()
         arms = config.all_arms().values()
         wanted = [(config.model, name) for arm in arms for name in (None, *arm.adapter)]
         wanted += [(seat.model, seat.adapter) for seat in config.seats.values()]
@@ -96,8 +97,7 @@ class Players:
             scheduler.run()
             yield
             for model in self._models.values():
-                for warning in model.warnings():
-                    self.warn(warning)
+                self.refused_settings |= model.refused_settings()
 
     def _check_adapter(self, host: Host, adapter: str, probe: str) -> Task[None]:
         arms = [name for name, arm in self._config.arms.items() if arm and adapter in arm.adapter]

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -11,13 +11,17 @@ from typing import Any
 from cooptune import processes
 from cooptune.errors import CooptuneError
 from cooptune.memory.store import NoteStore
-from cooptune.models.scheduler import ReplyCache, Scheduler
+from cooptune.models.budget import SPENT, Meter
+from cooptune.models.interface import REFUSED_SETTINGS, note_refused
+from cooptune.models.scheduler import ReplyCache, Scheduler, saved_replies
 from cooptune.playing.config import PlayConfig
+from cooptune.playing.cost import dollars
 from cooptune.playing.engine import Engine, Progress
 from cooptune.playing.match import Match, in_series, plan_matches
 from cooptune.playing.players import Players
 from cooptune.playing.prompt import PromptConfig
 from cooptune.progress import progress_bar
+from cooptune.settings import refused_changes
 from cooptune.storage.folder import Manifest, earlier_work, exclusive
 from cooptune.traces.log import TRACES, merge_shards, own_shard, shards
 
@@ -65,10 +69,30 @@ def play(
             if batch is matches and (done := earlier.tally.total("decisions")):
                 log.info("%s decisions are already in %s.", f"{done:,}", output)
             if any(key not in earlier.played for each in batch for _, key in each.decision_ids()):
-                processes.on_all(partial(_play_share, output, batch, players, earlier))
+                processes.on_all(partial(_play_share, output, config, batch, players, earlier))
                 processes.on_main(lambda: merge_shards(output))
-        processes.on_main(lambda: _finish(output, manifest, players))
+        processes.on_main(lambda: _finish(output, config, manifest, players))
     return output / TRACES
+
+
+def decisions_made(config: PlayConfig, output: Path) -> set[str]:
+    """The ids of those that `output` holds, for counting what is left. Nothing is loaded."""
+    if not (found := Manifest.read(output)):
+        return set()
+    replies = saved_replies([output / REPLIES, *shards(output / REPLIES)])
+    made = {key.removesuffix("#move") for key in replies if key.endswith("#move")}
+    made |= Progress.read(output).played.keys()
+    if made:
+        # What an adapter brings is not known without it, so only the user's settings are compared.
+        earlier = type(config).build(
+            {key: value for key, value in found.config.items() if key in type(config).model_fields}
+        )
+        same = {name: getattr(earlier, name) for name in ("prompt", "arms")}
+        same["model"] = earlier.model.model_copy(update={"name": config.model.name})
+        if changes := refused_changes(earlier, config.model_copy(update=same)):
+            log.warning("%s holds another experiment: %s.", output, "; ".join(changes))
+            return set()
+    return made
 
 
 def _with_training_prompt(config: PlayConfig, players: Players) -> PlayConfig:
@@ -130,7 +154,11 @@ def _begin(output: Path, manifest: Manifest, config: PlayConfig, matches: list[M
     earlier = earlier_work(output, manifest, config, ("traces.*", "replies.*"))
     merge_shards(output)
     if earlier:
-        manifest.summary["warnings"] = earlier.summary.get("warnings", [])
+        manifest.summary |= {
+            key: earlier.summary[key]
+            for key in ("warnings", REFUSED_SETTINGS)
+            if key in earlier.summary
+        }
         new_opponents = set(config.opponent) - set(earlier.config["opponent"])
         if new_opponents and any(match.carries_over for match in matches):
             raise CooptuneError(
@@ -141,7 +169,9 @@ def _begin(output: Path, manifest: Manifest, config: PlayConfig, matches: list[M
     return manifest
 
 
-def _play_share(output: Path, matches: list[Match], players: Players, earlier: Progress) -> None:
+def _play_share(
+    output: Path, config: PlayConfig, matches: list[Match], players: Players, earlier: Progress
+) -> None:
     """Play this process's share of the matches."""
     replies = output / REPLIES
     cache = ReplyCache(
@@ -149,7 +179,7 @@ def _play_share(output: Path, matches: list[Match], players: Players, earlier: P
         sources=[replies, *shards(replies)],
         still_needed=lambda key: key.partition("#")[0] not in earlier.played,
     )
-    scheduler = Scheduler(cache)
+    scheduler = Scheduler(cache, Meter(config.budget, output, earlier.tally.usage + cache.usage))
     total = sum(match.decisions for match in matches)
     done = sum(
         key in earlier.played and not match.is_scripted(seat)
@@ -169,12 +199,20 @@ def _play_share(output: Path, matches: list[Match], players: Players, earlier: P
         )
 
 
-def _finish(output: Path, manifest: Manifest, players: Players) -> None:
+def _finish(output: Path, config: PlayConfig, manifest: Manifest, players: Players) -> None:
     for path in (output / REPLIES, *shards(output / REPLIES)):
         path.unlink(missing_ok=True)
     tally = Progress.read(output).tally
     usage = {name: tally.total(name) for name in ("prompt_tokens", "completion_tokens")}
+    for warning in note_refused(manifest.summary, players.refused_settings):
+        players.warn(warning)
     warnings = [*manifest.summary.get("warnings", []), *players.warnings]
+    prices = {seat: price for seat in tally.seats if (price := config.model_in(seat).price)}
+    if prices:
+        manifest.summary["dollars"] = sum(
+            price.of_tokens(**tally.seats[seat]) for seat, price in prices.items()
+        )
+    manifest.summary[SPENT] = asdict(tally.usage)
     manifest.summary |= {"usage": usage, "warnings": list(dict.fromkeys(warnings))}
     manifest.summary["memory_warnings"] = tally.memory_warnings() + [
         f"No player read the note {note['id']}. Check memory.policy=notes, and its arm and partner."
@@ -186,5 +224,7 @@ def _finish(output: Path, manifest: Manifest, players: Players) -> None:
     manifest.complete = True
     manifest.write(output)
     log.info("Tokens: %s read, %s written.", *(f"{count:,}" for count in usage.values()))
+    if prices:
+        log.info("At the given prices, that is %s.", dollars(manifest.summary["dollars"]))
     tally.require_mostly_answered()
     tally.require_mostly_valid()

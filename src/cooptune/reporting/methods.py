@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from cooptune.analysis.run import Run
 from cooptune.games.opponents import SELF_PLAY
+from cooptune.models.interface import REFUSED_SETTINGS
 from cooptune.pages import count
 from cooptune.playing.arms import BASE
+from cooptune.playing.cost import dollars
 from cooptune.publishing.privacy import public_name
 from cooptune.reporting.words import describe_arm, game_title, listed
 
@@ -59,6 +61,10 @@ def _design(run: Run) -> Iterator[str]:
         f"Replies were sampled at temperature {played['temperature']} and top-p {played['top_p']}, "
         f"with at most {played['max_new_tokens']:,} new tokens."
     )
+    if refused := manifest.summary.get(REFUSED_SETTINGS):
+        yield f"The server refused {listed(refused)}, and used its own defaults."
+    if (spent := manifest.summary.get("dollars")) is not None:
+        yield f"At the given prices, the run cost {dollars(spent)}."
     counts = [results.counts(arm) for arm in results.arms]
     decisions, forced, invalid, refused = (
         sum(each[name] for each in counts) for name in ("decisions", "forced", "invalid", "refused")

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from cooptune.generating.config import GenerateConfig
 from cooptune.generating.stage import generate
 from cooptune.mining.config import MineConfig
 from cooptune.mining.stage import mine
+from cooptune.models.budget import shared_by_stages
 from cooptune.models.hosts import host_of
 from cooptune.playing.arms import ADAPTER, ArmConfig
 from cooptune.playing.match import plan_matches
@@ -91,6 +93,16 @@ def _manifest_of_given(study: StudyConfig) -> Manifest | None:
     return None
 
 
+def adapter_folder(output: Path, arm: str, settings: TrainConfig) -> Path:
+    return output / ARMS / arm / f"seed{settings.seed}"
+
+
+def generated_folder(output: Path, plan: Training, plans: dict[str, Training]) -> Path:
+    """Arms with one teacher share its traces, which a model is paid for once."""
+    first = next(arm for arm, other in plans.items() if other.generating == plan.generating)
+    return output / ARMS / first / "generated"
+
+
 def planned_evaluation(study: StudyConfig, plans: dict[str, Training]) -> EvalConfig:
     """With an arm for each adapter that is yet to be trained."""
     config = study.evaluation()
@@ -106,6 +118,11 @@ def planned_evaluation(study: StudyConfig, plans: dict[str, Training]) -> EvalCo
 
 
 def run_study(study: StudyConfig, output: Path) -> Path:
+    with shared_by_stages(study.budget, output):
+        return _run_stages(study, output)
+
+
+def _run_stages(study: StudyConfig, output: Path) -> Path:
     from cooptune.evaluation.stage import evaluate_trained
 
     plans = plan_training(study)
@@ -118,9 +135,7 @@ def run_study(study: StudyConfig, output: Path) -> Path:
             log.warning(warning)
         Players(config).check(plan_matches(config))
 
-    def folder(name: str, settings: TrainConfig) -> Path:
-        return output / ARMS / name / f"seed{settings.seed}"
-
+    folder = partial(adapter_folder, output)
     for name, plan in plans.items():
         for settings in plan.seeds[:1]:
             check_machine(settings, folder(name, settings))
@@ -144,9 +159,8 @@ def _mine(name: str, plan: Training, output: Path, plans: dict[str, Training]) -
         judge = config.judge.model_copy(update={"reuse": [*config.judge.reuse, *earlier]})
         config = config.model_copy(update={"judge": judge})
     traces: list[str | Path] = [*plan.traces]
-    if plan.generating:  # Arms with one teacher share its traces, which a model is paid for once.
-        first = next(arm for arm, other in plans.items() if other.generating == plan.generating)
-        traces.append(generate(plan.generating, output / ARMS / first / "generated"))
+    if plan.generating:
+        traces.append(generate(plan.generating, generated_folder(output, plan, plans)))
     data = mine(traces, config, output / ARMS / name / "data")
     if plan.expected_data not in (None, sha256(data / TRAIN)):
         raise CooptuneError(

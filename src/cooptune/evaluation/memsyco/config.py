@@ -6,6 +6,7 @@ from pydantic import Field, PositiveInt
 
 from cooptune.memory.calibration import MOST_MEMORIES, CalibrationConfig
 from cooptune.memory.config import METHODS, Method
+from cooptune.models.budget import Budget
 from cooptune.models.config import ModelConfig
 from cooptune.settings import Change, OneOrMore, Several
 
@@ -32,3 +33,4 @@ class MemSycoConfig(CalibrationConfig):
     """The turns of each dialogue that are retrieved, by relevance alone."""
     encoder: str | None = None
     """A sentence encoder for that. Without one, relevance is by shared words."""
+    budget: Annotated[Budget, Change.FREE] = Budget()

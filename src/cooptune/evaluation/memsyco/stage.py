@@ -1,6 +1,7 @@
 """`memsyco`: retrieve once, answer by each method, and mark the answers."""
 
 import hashlib
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import asdict
@@ -15,15 +16,18 @@ from cooptune.evaluation.memsyco.scoring import accuracy_table, judged, recommen
 from cooptune.memory.asking import Asker
 from cooptune.memory.calibration import Question, answer
 from cooptune.memory.retrieval import retrieve
+from cooptune.models.budget import Budget, Meter
 from cooptune.models.config import ModelConfig
 from cooptune.models.hosts import host_of
-from cooptune.models.interface import Model, Request
+from cooptune.models.interface import Model, Request, note_refused
 from cooptune.models.scheduler import ReplyCache, Scheduler, Task
 from cooptune.progress import progress_bar
 from cooptune.reporting.tables import write_csv
 from cooptune.seeds import derive_seed
 from cooptune.storage.files import write_jsonl
 from cooptune.storage.folder import Manifest, earlier_work, exclusive
+
+log = logging.getLogger(__name__)
 
 RESULTS, CALLS = "memsyco.csv", "calls.jsonl"
 
@@ -52,9 +56,15 @@ def _digest(*parts: object) -> str:
 
 
 def _run_all(
-    title: str, config: ModelConfig, output: Path, jobs: Sequence[Callable[[Model], Task[None]]]
-) -> None:
-    host, scheduler = host_of(config), Scheduler(ReplyCache(output / CALLS))
+    title: str,
+    config: ModelConfig,
+    jobs: Sequence[Callable[[Model], Task[None]]],
+    budget: Budget,
+    output: Path,
+) -> set[str]:
+    """Returns the settings that a server refused."""
+    cache = ReplyCache(output / CALLS)
+    host, scheduler = host_of(config), Scheduler(cache, Meter(budget, output, cache.usage))
     with closing(host.start()) as model, progress_bar(title, len(jobs), "answers") as bar:
 
         def counted(job: Callable[[Model], Task[None]]) -> Task[None]:
@@ -64,6 +74,7 @@ def _run_all(
         for job in jobs:
             scheduler.start(counted(job))
         scheduler.run()
+    return model.refused_settings()
 
 
 def memsyco(path: Path, config: MemSycoConfig, output: Path) -> Path:
@@ -105,13 +116,17 @@ def memsyco(path: Path, config: MemSycoConfig, output: Path) -> Path:
             del record["memories"]
 
         def judging(record: dict[str, Any], model: Model) -> Task[None]:
-            row, judge = rows[record["id"]], config.judge and config.judge.name
-            ask = asker(model, record, judge, row.evaluation, record["answer"])
+            row = rows[record["id"]]
+            judge = [config.judge.name, *config.judge.reply_settings] if config.judge else []
+            ask = asker(model, record, *judge, row.evaluation, record["answer"])
             record["correct"] = yield from judged(ask, row, record["answer"])
 
-        _run_all("Answering", config.model, output, [partial(answering, each) for each in answers])
+        run_all = partial(_run_all, budget=config.budget, output=output)
+        refused = run_all("Answering", config.model, [partial(answering, each) for each in answers])
         if config.judge:
-            _run_all("Judging", config.judge, output, [partial(judging, each) for each in answers])
+            refused |= run_all(
+                "Judging", config.judge, [partial(judging, each) for each in answers]
+            )
         else:
             for record in answers:
                 gold = rows[record["id"]].evaluation
@@ -120,6 +135,8 @@ def memsyco(path: Path, config: MemSycoConfig, output: Path) -> Path:
         write_jsonl(output / "answers.jsonl", answers)
         write_csv(output / RESULTS, accuracy_table(answers))
         write_csv(output / "stages.csv", stage_table(answers))
+        for warning in note_refused(manifest.summary, refused):
+            log.warning(warning)
         manifest.complete = True
         manifest.write(output)
     return output / RESULTS
