@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 import torch
 from helpers import SMOL, mistral_tokenizer
-from transformers import AutoModelForCausalLM, MistralConfig
+from transformers import AutoModelForCausalLM, MistralConfig, MistralForCausalLM
 
 from cooptune.models.chat import ChatFormat
 from cooptune.models.config import ModelConfig
@@ -39,8 +39,23 @@ class RandomMistral(BaseCheckpoint):
 
     def load(self, *, place=True):
         shape = MistralConfig(**self.architecture.to_dict())
+        if self.config.load_in_4bit:
+            return self._load_in_4bit(shape)
         with self.device:
             return AutoModelForCausalLM.from_config(shape, dtype=self.dtype)
+
+    def _load_in_4bit(self, shape):
+        """Through transformers' own loader. Layers share their random values, to be quick."""
+        weights = self.footprint.skeleton.state_dict()
+        random = cache(lambda size: 0.02 * torch.randn(size, dtype=self.dtype))
+        return MistralForCausalLM.from_pretrained(
+            None,
+            config=shape,
+            state_dict={name: random(weight.shape) for name, weight in weights.items()},
+            dtype=self.dtype,
+            device_map={"": self.device},
+            quantization_config=self.quantization(),
+        )
 
 
 @cache

@@ -16,8 +16,10 @@ os.environ |= {
     "TQDM_DISABLE": "1",
 }
 
-ON_GPU = ("play", "play-80", "train", "train-paper")
-PARTS = (*ON_GPU, "server", "generate", "mine", "help")
+ON_EITHER = ("play", "play-80", "train", "train-paper")
+ON_GPU = (*ON_EITHER, "qlora")
+ON_CPU = (*ON_EITHER, "server", "generate", "mine", "help")
+PARTS = (*ON_CPU, "qlora")
 
 
 def main():
@@ -31,6 +33,8 @@ def main():
     gpu, repeats = options.gpu, options.repeats
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"unknown part {unknown.pop()}")
+    if "qlora" in options.parts and not gpu:
+        parser.error("qlora needs --gpu")
 
     import commands
     import playing
@@ -51,12 +55,13 @@ def main():
         "play-80": lambda: playing.run(gpu, repeats, [80], seeds=4 if gpu else 1),
         "train": lambda: training.run(gpu, repeats, "static-first"),
         "train-paper": lambda: training.run(gpu, repeats, "paper"),
+        "qlora": lambda: training.run_qlora(repeats),
         "server": lambda: commands.server(repeats),
         "generate": lambda: commands.generate(repeats),
         "mine": lambda: commands.mine(repeats),
         "help": commands.start_up,
     }
-    for name in options.parts or (ON_GPU if gpu else PARTS):
+    for name in options.parts or (ON_GPU if gpu else ON_CPU):
         parts[name]()
 
 

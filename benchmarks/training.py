@@ -6,15 +6,16 @@ from tempfile import TemporaryDirectory
 
 import torch
 from datasets import Dataset
-from harness import Timing, checkpoint, clock, compare, forward_flops
+from harness import RandomMistral, Timing, checkpoint, clock, compare, forward_flops
 from peft import LoraConfig
 from transformers import PrinterCallback
 from trl import SFTConfig, SFTTrainer
 
 import cooptune
+from cooptune.models.config import ModelConfig
 from cooptune.traces.sft import TRAIN, read_sft
 from cooptune.training.config import TrainConfig
-from cooptune.training.encoding import encode_rows
+from cooptune.training.encoding import Example, encode_rows
 from cooptune.training.trainer import WeightedTrainer
 
 STEP = 16
@@ -47,6 +48,25 @@ def ours(gpu, rows, **settings):
         trainer.args.save_strategy = "no"
         shared = sum(work.shared_tokens for work in trainer._passes)
         return timed(trainer, base, examples, shared * config.share_prefix)
+
+
+def qlora(base, tokens=3072):
+    """Two steps of two rows of the longest length, recomputing activations as on a small GPU."""
+    examples = [Example([row] * (tokens - tokens // 8), [9] * (tokens // 8), 1.0) for row in (5, 6)]
+    settings = {"epochs": 2, "accumulation": 1, "activation_checkpointing": True}
+    config = TrainConfig(model=base.config, **settings)
+    with TemporaryDirectory() as scratch:
+        trainer = WeightedTrainer(base, config, examples, [], Path(scratch))
+        trainer.args.save_strategy = "no"
+        return timed(trainer, base, examples * config.epochs)
+
+
+def run_qlora(repeats):
+    variants = {}
+    for name, fast in {"cooptune's defaults": "auto", "model.fast=true": True}.items():
+        model = ModelConfig(name="random-mistral", device="cuda", load_in_4bit=True, fast=fast)
+        variants[name] = partial(qlora, RandomMistral(model))
+    compare("QLoRA: steps of 2 rows of 3,072 tokens", "tokens", variants, True, repeats)
 
 
 def trl(gpu, rows, batch_size, **settings):

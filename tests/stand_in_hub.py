@@ -6,12 +6,13 @@ import json
 import re
 from urllib.parse import urlsplit
 
-COMMIT = "c" * 40
-
 
 class StandInHub:
     def __init__(self):
         self.files, self.private = {}, {}
+        self.may_create = True
+        self.revisions = {}
+        """Files at other commits than the latest, by repository and commit."""
 
     def add(self, repo, files, private=False):
         self.files[repo], self.private[repo] = files, private
@@ -28,15 +29,19 @@ class StandInHub:
         if path == "/api/repos/create":
             asked = json.loads(body)
             repo = f"{asked['organization']}/{asked['name']}"
+            if not self.may_create:
+                return 403, {"error": "This token may not create repositories"}, {}
             if repo in self.files:
                 return 409, {"error": "exists", "url": f"{root}/{repo}"}, {}
             self.add(repo, {}, asked.get("private") or asked.get("visibility") == "private")
             return 200, {"url": f"{root}/{repo}"}, {}
-        found = re.match(r"(?:/api/\w+)?/([^/]+/[^/]+)(?:/([\w-]+)/[^/]+/?(.*))?$", path)
+        found = re.match(r"(?:/api/\w+)?/([^/]+/[^/]+)(?:/([\w-]+)/([^/]+)/?(.*))?$", path)
         if not found or found[1] not in self.files:
             return 404, {"error": "Not found"}, {"X-Error-Code": "RepoNotFound"}
-        repo, verb, name = found.groups()
-        files = self.files[repo]
+        repo, verb, commit, name = found.groups()
+        files = self.revisions.get((repo, commit), self.files[repo])
+        if (repo, commit) not in self.revisions:
+            commit = _etag(repr(files).encode())
         if verb == "preupload":
             modes = {"uploadMode": "regular", "shouldIgnore": False}
             return 200, {"files": [each | modes for each in json.loads(body)["files"]]}, {}
@@ -44,12 +49,14 @@ class StandInHub:
             for line in map(json.loads, body.splitlines()):
                 if line["key"] == "file":
                     files[line["value"]["path"]] = base64.b64decode(line["value"]["content"])
-            return 200, {"commitUrl": f"{root}/{repo}/commit/{COMMIT}", "commitOid": COMMIT}, {}
+                elif line["key"] == "deletedFile":
+                    del files[line["value"]["path"]]
+            return 200, {"commitUrl": f"{root}/{repo}/commit/{commit}", "commitOid": commit}, {}
         if verb in (None, "revision"):
             siblings = [{"rfilename": each} for each in files]
             return (
                 200,
-                {"id": repo, "sha": COMMIT, "private": self.private[repo], "siblings": siblings},
+                {"id": repo, "sha": commit, "private": self.private[repo], "siblings": siblings},
                 {},
             )
         if verb == "tree" and not name:
@@ -62,9 +69,9 @@ class StandInHub:
             return (
                 404,
                 {"error": "No file"},
-                {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT},
+                {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit},
             )
-        return 200, files[name], {"ETag": f'"{_etag(files[name])}"', "X-Repo-Commit": COMMIT}
+        return 200, files[name], {"ETag": f'"{_etag(files[name])}"', "X-Repo-Commit": commit}
 
 
 def _etag(content):

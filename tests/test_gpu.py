@@ -16,7 +16,7 @@ TRAIN = {"max_rows": 8, "batch_size": 4, "accumulation": 1}
 
 
 def on_gpu(folder, **changes):
-    return exact(folder, device="cuda", **changes)
+    return exact(folder, device="cuda", **{"fast": True} | changes)
 
 
 def test_the_gpu_plays_the_cpus_moves_in_float32(tmp_path, tiny, adapter):
@@ -89,5 +89,5 @@ def test_fsdp_trains_the_adapter_that_one_process_does(tmp_path, tiny, mined):
 def test_joined_passes_give_the_same_gradient(tmp_path, tiny, mined):
     settings = {"model": on_gpu(tiny), "max_rows": 8, "batch_size": 2, "accumulation": 4}
     apart = record_steps(mined, tmp_path / "apart", join_passes=False, **settings)
-    joined = record_steps(mined, tmp_path / "joined", **settings)
+    joined = record_steps(mined, tmp_path / "joined", join_passes=True, **settings)
     assert distance(joined[0]["gradient"], apart[0]["gradient"]) < 1e-3

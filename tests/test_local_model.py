@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM
 
 from cooptune import CooptuneError
 from cooptune.models import local, packed
-from cooptune.models.attention import PACKABLE, PACKED, Span, shared_prefixes
+from cooptune.models.attention import PACKABLE, PACKED, Layer, Span, shared_prefixes
 from cooptune.models.config import ModelConfig
 from cooptune.models.decoding import PaddedBatch, Row
 from cooptune.models.interface import Choice, Request, user_message
@@ -75,10 +75,23 @@ def test_fast_and_plain_paths_agree(tmp_path, tokenizer, kind, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "architecture", [{"kind": "mistral", "sliding_window": 32}, {"kind": "gemma3_text"}]
+    "architecture",
+    [
+        {"kind": "mistral", "sliding_window": 16},
+        {"kind": "qwen2", "sliding_window": 48, "use_sliding_window": True, "max_window_layers": 1},
+    ],
 )
-def test_what_the_fast_path_cannot_serve_takes_the_plain_one(tmp_path, tokenizer, architecture):
+def test_rows_beyond_a_sliding_window_stay_on_the_fast_path(
+    tmp_path, tokenizer, architecture, monkeypatch
+):
     save_tiny_model(tmp_path, tokenizer, **architecture)
+    plain = answer(tmp_path, requests(), fast=False, batch_size=1)
+    monkeypatch.delattr(local, "PaddedBatch")
+    assert_same(answer(tmp_path, requests()), plain)
+
+
+def test_what_the_fast_path_cannot_serve_takes_the_plain_one(tmp_path, tokenizer):
+    save_tiny_model(tmp_path, tokenizer, "gemma3_text")
     assert_same(
         answer(tmp_path, requests()), answer(tmp_path, requests(), fast=False, batch_size=1)
     )
@@ -102,7 +115,7 @@ def test_twins_are_computed_once_until_they_part(tiny, monkeypatch):
     attend = packed._Step.attend
 
     def counting(step, layer, query, *others):
-        rows_in_steps.extend([len(query)] * (layer == 0))
+        rows_in_steps.extend([len(query)] * (layer.number == 0))
         return attend(step, layer, query, *others)
 
     monkeypatch.setattr(packed._Step, "attend", counting)
@@ -121,7 +134,10 @@ def test_attention_by_products_and_its_gradient_equal_torchs(start, end):
     theirs = [each.detach().double().requires_grad_() for each in ours]
     visible = torch.arange(end) <= torch.arange(start, end)[:, None]
     expected = torch.nn.functional.scaled_dot_product_attention(*theirs, visible, enable_gqa=True)
-    output, direction = Span(start, end).attend(*ours, 0.25).transpose(1, 2), expected.detach()
+    output, direction = (
+        Span(start, end).attend(Layer(0, 0.25), *ours).transpose(1, 2),
+        expected.detach(),
+    )
     for each in (output, expected):
         (each * direction).sum().backward()
     for got, wanted in [

@@ -42,7 +42,7 @@ def test_the_real_client_publishes_and_the_cards_snippet_runs(tmp_path, run, tin
     program = f"""
 import re, cooptune
 from huggingface_hub import hf_hub_download
-from cooptune.models.hub import find_adapter, training_record
+from cooptune.models.adapters import find_adapter, training_record
 for _ in range(2):
     cooptune.publish({str(run)!r}, "me/tuned", base_model="maker/tiny")
 cooptune.publish({str(mined)!r}, "me/rows", public=True, license="apache-2.0")
@@ -90,8 +90,8 @@ def test_a_dry_run_writes_the_card(tmp_path, run, tiny, command):
 
 def test_another_adapters_results_never_reach_the_card(tmp_path, run):
     other = shutil.copytree(run, tmp_path / "run")
-    with (other / "adapter/adapter_model.safetensors").open("ab") as weights:
-        weights.write(b" ")
+    path = other / "adapter/adapter_model.safetensors"
+    path.write_bytes(path.read_bytes()[:-4] + bytes(4))
     cooptune.publish(other, "me/tuned", preview=tmp_path / "out")
     assert {path.name for path in (tmp_path / "out").iterdir()} == ADAPTER_FILES
     assert "comes with no evaluation" in (tmp_path / "out/README.md").read_text("utf-8")

@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 
 import pytest
@@ -21,11 +22,12 @@ import cooptune
 from cooptune import CooptuneError
 from cooptune.models.attention import PACKABLE
 from cooptune.models.config import ModelConfig
-from cooptune.models.layers import _fused_norm
 from cooptune.models.loading import BaseCheckpoint
 from cooptune.seeds import seeded_random
+from cooptune.traces.sft import read_sft
 from cooptune.training import trainer
 from cooptune.training.callbacks import Progress
+from cooptune.training.checkpoints import last_whole_checkpoint
 from cooptune.training.config import TrainConfig
 from cooptune.training.encoding import Example
 from cooptune.training.lean_lora import LeanLinear, zero_at_random
@@ -38,6 +40,10 @@ ROWS = [
     for n, weight in enumerate([0.0, 2.0, 0.5, 1.0, 0.9, 0.63, 1.7])
 ]
 TARGETS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
+NEEDED = {
+    *("adapter_config.json", "adapter_model.safetensors", "trainer_state.json"),
+    *("optimizer.pt", "scheduler.pt", "rng_state.pth"),
+}
 
 
 @pytest.fixture(scope="module")
@@ -150,20 +156,30 @@ def test_weights_scale_the_gradient_even_at_batch_size_one(tmp_path, tiny):
     assert distance(gradient(2, 0), alone) < 1e-5
 
 
-def test_ctrl_c_saves_and_the_resumed_run_equals_an_unbroken_one(tmp_path, data, tiny, monkeypatch):
+@pytest.mark.parametrize(
+    ("number", "stop"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)]
+)
+def test_a_signal_saves_and_the_resumed_run_equals_an_unbroken_one(
+    tmp_path, data, tiny, monkeypatch, number, stop
+):
     settings = {"model": exact(tiny), "epochs": 2, "accumulation": 1, "learning_rate": 0.01}
     whole = adapter_weights(cooptune.train(data, tmp_path / "whole", **settings))
 
     class Impatient(Progress):
         def on_step_begin(self, args, state, control, **unused):
             if state.global_step == 2:
-                signal.raise_signal(signal.SIGINT)
+                signal.raise_signal(number)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch, pytest.raises(stop):
         patch.setattr(trainer, "Progress", Impatient)
         cooptune.train(data, tmp_path / "cut", **settings)
-    assert (tmp_path / "cut/checkpoints/checkpoint-3").is_dir()
-    (tmp_path / "cut/checkpoints/checkpoint-5").mkdir()  # As a kill during a save leaves it.
+    parts, sound = sorted(NEEDED), tmp_path / "cut/checkpoints/checkpoint-3"
+    for step, name in enumerate(parts * 2, 4):  # Later ones, each with a file cut short or gone.
+        path = shutil.copytree(sound, sound.with_name(f"checkpoint-{step}")) / name
+        path.write_bytes(path.read_bytes()[:-30])
+        if step >= 4 + len(parts):
+            path.unlink()
+    assert last_whole_checkpoint(sound.parent) == sound
     with pytest.raises(CooptuneError, match="epochs was 2, now 3"):
         cooptune.train(data, tmp_path / "cut", **settings | {"epochs": 3})
     steps = record_steps(data, tmp_path / "cut", **settings, warmup=0.03, max_grad_norm=1, lora={})
@@ -232,6 +248,13 @@ def test_bad_input_is_explained(tmp_path, tiny, rows, settings, message):
         cooptune.train(tmp_path, tmp_path / "out", model=exact(tiny), **settings)
 
 
+def test_a_message_may_have_unused_fields(tmp_path):
+    row = sft_row("Move?", "[A0]")
+    row["completion"][0] |= {"tool_calls": None, "name": None}
+    (read,) = read_sft(write_jsonl(tmp_path / "train.jsonl", [row]))
+    assert read.completion == [{"role": "assistant", "content": "[A0]"}]
+
+
 @pytest.mark.parametrize(("rows_that_fit", "expected"), [(16, (16, 1)), (5, (4, 4)), (1, (2, 8))])
 def test_passes_are_joined_as_far_as_memory_allows(tiny, monkeypatch, rows_that_fit, expected):
     base = BaseCheckpoint(ModelConfig(**exact(tiny)))
@@ -240,12 +263,3 @@ def test_passes_are_joined_as_far_as_memory_allows(tiny, monkeypatch, rows_that_
     monkeypatch.setattr(trainer, "free_memory", lambda device: room / 0.8)
     config = trainer.with_largest_passes(base, TrainConfig(model=base.config), examples)
     assert (config.batch_size, config.accumulation) == expected
-
-
-def test_the_fused_norm_has_the_plain_ones_value_and_gradient(tiny):
-    torch.manual_seed(0)
-    norm, x = AutoModelForCausalLM.from_pretrained(tiny).model.norm, torch.randn(3, 64)
-    torch.nn.init.normal_(norm.weight)
-    plain, fused = norm(x.requires_grad_()), _fused_norm(norm, x)
-    torch.testing.assert_close(fused, plain)
-    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), x) for y in (fused, plain)))

@@ -13,10 +13,12 @@ from cooptune.evaluation.config import EvalConfig
 from cooptune.games.game import Name
 from cooptune.generating.config import GenerateConfig
 from cooptune.generating.stage import generate
+from cooptune.generating.teachers import own_teachers
 from cooptune.mining.config import MineConfig
 from cooptune.mining.stage import mine
 from cooptune.models.budget import Budget, shared_by_stages
 from cooptune.models.config import ModelConfig
+from cooptune.own_code import announce_code
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.match import plan_matches
 from cooptune.playing.players import Players
@@ -57,6 +59,11 @@ class Recipe(Settings):
             )
         return self
 
+    def own_code(self) -> list[str]:
+        plays = [*self.sources.values(), self.eval]
+        teachers = own_teachers(self.generate.teacher) if self.generate else []
+        return [*teachers, *(policy for config in plays for policy in config.own_code())]
+
     @property
     def planned_eval(self) -> EvalConfig:
         """The evaluation with both arms, for counting before there is an adapter."""
@@ -93,6 +100,7 @@ class _Shared(Settings):
 
 def _check(recipe: Recipe, output: Path, stages: tuple[str, ...]) -> None:
     """Say what the run will cost, and refuse now what would fail later."""
+    announce_code(recipe.own_code())
     sourcing = sum(source.decisions() for source in recipe.sources.values())
     evaluating = recipe.planned_eval.decisions() if "eval" in stages else 0
     log.info(

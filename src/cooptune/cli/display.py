@@ -22,11 +22,19 @@ def say(text: str, *, style: str = "", stderr: bool = False, everywhere: bool = 
 
 
 class ConsoleHandler(logging.Handler):
+    """A recipe checks its stages before it runs them, so a warning is not repeated at once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._last_warning = ""
+
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno >= logging.WARNING:
-            say(f"Warning: {record.getMessage()}", style="bold yellow", stderr=True)
-        else:
-            say(record.getMessage())
+        message = record.getMessage()
+        if record.levelno < logging.WARNING:
+            say(message)
+        elif message != self._last_warning:
+            self._last_warning = message
+            say(f"Warning: {message}", style="bold yellow", stderr=True)
 
 
 def fail(message: str) -> NoReturn:

@@ -12,11 +12,12 @@ from cooptune.games.game import load_game
 from cooptune.games.opponents import DEFECTOR, SELF_PLAY, prepared_history
 from cooptune.generating.config import GenerateConfig
 from cooptune.generating.stage import generating_cost
-from cooptune.generating.teachers import scripted_names, teacher_digest
+from cooptune.generating.teachers import own_teachers, scripted_names, teacher_digest
 from cooptune.mining.config import MineConfig
 from cooptune.mining.judge import VERDICTS
 from cooptune.mining.stage import judging_cost
 from cooptune.models.scheduler import saved_replies
+from cooptune.own_code import announce_code
 from cooptune.pages import count
 from cooptune.playing.arms import BASE
 from cooptune.playing.config import PlayConfig
@@ -35,6 +36,7 @@ from cooptune.traces.sources import find_sources
 
 
 def _playing(title: str, config: PlayConfig, folder: Path) -> None:
+    announce_code(config.own_code())
     if done := decisions_made(config, folder):
         title += f", less what {folder} holds"
     say(f"{title}: {play_cost(config, done)}.")
@@ -102,9 +104,9 @@ def _generating(config: GenerateConfig, folder: Path) -> None:
     names = scripted_names(config.teacher)
     for name in names:
         teacher_digest(name)  # Its file must be there, though nothing in it is run.
-    files = "".join(f" This runs the code in {name}." for name in names if ".py" in name)
+    announce_code(own_teachers(config.teacher))
     cost = "no calls, since the teacher is scripted" if names else generating_cost(config, folder)
-    say(f"Generating {count(config.count, 'trace')}: {cost}.{files}")
+    say(f"Generating {count(config.count, 'trace')}: {cost}.")
 
 
 def generate(output: Path, settings: dict[str, Any]) -> None:

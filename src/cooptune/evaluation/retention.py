@@ -3,7 +3,6 @@
 import logging
 import os
 from collections import defaultdict
-from contextlib import nullcontext
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
@@ -14,8 +13,13 @@ from pydantic import PositiveInt
 
 from cooptune.errors import CooptuneError, needs_extra, unknown
 from cooptune.evaluation.statistics import interval
+from cooptune.models.adapters import (
+    ADAPTER_WEIGHTS,
+    find_adapter,
+    settings_digest,
+    with_base_revision,
+)
 from cooptune.models.config import ModelConfig
-from cooptune.models.hub import ADAPTER_WEIGHTS, find_adapter
 from cooptune.reporting.tables import write_csv
 from cooptune.seeds import derive_seed
 from cooptune.settings import Change, Settings, Several
@@ -55,12 +59,16 @@ def retention(config: RetentionConfig, output: Path) -> Path:
     # Indexing lm-eval's thousands of tasks is slow, and a user's own files do not need it.
     manager = TaskManager(include_defaults=not files or files != config.tasks)
     tasks = _tasks(config, manager)
-    adapter, base = find_adapter(config.adapter), BaseCheckpoint(config.model)
+    adapter = find_adapter(config.adapter)
+    base = BaseCheckpoint(with_base_revision(config.model, [adapter], output))
     require_room_to_play(base)
     manifest = Manifest(
         stage="retention",
         config=config.model_dump(mode="json"),
-        inputs={"adapter": sha256(adapter / ADAPTER_WEIGHTS)},
+        inputs={
+            "adapter": sha256(adapter / ADAPTER_WEIGHTS),
+            "configuration of the adapter": settings_digest(adapter),
+        },
         model_revision=base.revision,
     )
     with exclusive(output):
@@ -114,26 +122,27 @@ class _Runner:
         self._base, self._adapter, self._config, self._manager = base, adapter, config, manager
 
     @cached_property
-    def _model(self) -> Any:
-        from cooptune.models.loading import attach_adapter
+    def _arms(self) -> Any:
+        from cooptune.models.attaching import Arms
 
-        return attach_adapter(self._base.load(), self._adapter, "default").eval()
+        return Arms(self._base, {"adapter": self._adapter})
 
     def scores(self, task: str, arm: str) -> dict[str, list[float]]:
         """Each question's score, under `task/metric/filter`."""
         from lm_eval import simple_evaluate
         from lm_eval.models.huggingface import HFLM
 
-        config, model = self._config, self._model
+        config, adapter = self._config, None if arm == "base" else arm
+        chat = self._base.chat_of(self._adapter) if adapter else self._base.chat
         if config.run_code:
             os.environ["HF_ALLOW_CODE_EVAL"] = "1"
-        wrapped = HFLM(
-            model, tokenizer=self._base.chat.tokenizer, batch_size=config.model.batch_size or 8
-        )
+        options = {"tokenizer": chat.tokenizer, "batch_size": config.model.batch_size or 8}
         try:
-            with model.disable_adapter() if arm == "base" else nullcontext():
+            with self._arms.using(adapter) as model:
                 results = simple_evaluate(
-                    model=wrapped,
+                    model=HFLM(
+                        model, **options, chat_template_args=config.model.chat_template_kwargs
+                    ),
                     tasks=[task],
                     task_manager=self._manager,
                     limit=config.limit,

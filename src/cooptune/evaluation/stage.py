@@ -8,7 +8,7 @@ from cooptune import processes
 from cooptune.errors import CooptuneError
 from cooptune.evaluation.config import EvalConfig
 from cooptune.evaluation.looks import with_looks
-from cooptune.models.hub import ADAPTER_CONFIG, served_name
+from cooptune.models.adapters import ADAPTER_CONFIG, served_name
 from cooptune.models.interface import NotServed, Unreachable
 from cooptune.playing.arms import ADAPTER, ArmConfig
 from cooptune.playing.stage import play

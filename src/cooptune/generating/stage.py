@@ -12,7 +12,7 @@ from typing import Any
 from cooptune.errors import CooptuneError
 from cooptune.generating.config import GenerateConfig
 from cooptune.generating.situations import Situation, draw_situation
-from cooptune.generating.teachers import ScriptedTeacher, load_teacher, scripted_names
+from cooptune.generating.teachers import ScriptedTeacher, load_teacher, own_teachers, scripted_names
 from cooptune.models.budget import SPENT, Meter, Usage
 from cooptune.models.hosts import host_of
 from cooptune.models.interface import (
@@ -25,6 +25,7 @@ from cooptune.models.interface import (
 )
 from cooptune.models.prompt_length import estimate_tokens
 from cooptune.models.scheduler import Scheduler, Task
+from cooptune.own_code import announce_code
 from cooptune.pages import count
 from cooptune.playing.cost import Cost
 from cooptune.progress import progress_bar
@@ -47,6 +48,7 @@ Save = Callable[[Sequence[Trace]], None]
 
 def generate(config: GenerateConfig, output: Path) -> Path:
     """Write whatever `output` does not hold yet, and return the path of its traces."""
+    announce_code(own_teachers(config.teacher))
     teachers = [load_teacher(name) for name in scripted_names(config.teacher)]
     if teachers and config.advice:
         raise CooptuneError("advice is for a model as teacher. A scripted one would not read it.")

@@ -59,6 +59,11 @@ def scripted_names(teacher: ModelConfig) -> list[str]:
     return []
 
 
+def own_teachers(teacher: ModelConfig) -> list[str]:
+    """Those that are a Python file of the user's."""
+    return [name for name in scripted_names(teacher) if ".py" in name]
+
+
 def _looks_scripted(name: str) -> bool:
     return ":" in name or bool(get_close_matches(name, BUNDLED))  # No Hub id has a colon.
 

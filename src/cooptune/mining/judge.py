@@ -19,6 +19,7 @@ from cooptune.models.hosts import host_of
 from cooptune.models.interface import Model, PromptTooLong, Request, user_message
 from cooptune.models.scheduler import ReplyCache, Scheduler, Task, saved_replies
 from cooptune.progress import progress_bar
+from cooptune.storage.folder import DETAIL
 from cooptune.traces.readers import TraceFiles
 
 VERDICTS = "verdicts.jsonl"
@@ -44,9 +45,10 @@ class Judge:
 
     def requests(self, candidates: Mapping[int, Candidate]) -> Iterator[tuple[int, Request]]:
         model = self.config.model
+        revision = host_of(model).revision
         identity = [
             model.name,
-            host_of(model).revision,
+            revision and revision.partition(DETAIL)[0],  # As in verdicts that users have stored.
             model.load_in_4bit,
             self.config.max_new_tokens,
             *model.reply_settings,

@@ -5,13 +5,14 @@ rest of the model sees only real tokens: no padding, and a shared prefix once.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Protocol
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.attention.bias import causal_lower_right
+from torch.nn.attention.bias import CausalBias, causal_lower_right
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
@@ -28,9 +29,8 @@ _LONGEST_KEPT = 1024  # Products keep their scores for the backward pass, which 
 _FUTURE = torch.full((_PRODUCT_BLOCK,) * 2, -torch.inf, dtype=torch.bfloat16, device="cpu").triu(1)
 
 
-def can_pack(architecture: Any, longest: int) -> bool:
-    window = getattr(architecture, "sliding_window", None) or longest
-    return architecture.model_type in PACKABLE and longest <= window
+def can_pack(architecture: Any) -> bool:
+    return architecture.model_type in PACKABLE
 
 
 def products_are_faster(tensor: torch.Tensor) -> bool:
@@ -39,9 +39,23 @@ def products_are_faster(tensor: torch.Tensor) -> bool:
     return tensor.is_cpu and tensor.dtype == torch.bfloat16
 
 
+@dataclass(frozen=True)
+class Layer:
+    """The attention layer that is being computed."""
+
+    number: int
+    scale: float
+    window: int | None = None
+    """A token attends to only this many, itself included."""
+
+    def hidden(self, end: int) -> int:
+        """How many of a sequence's first tokens have left the window of its token `end - 1`."""
+        return max(0, end - self.window) if self.window else 0
+
+
 class Layout(Protocol):
     def attend(
-        self, layer: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float
+        self, layer: Layer, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor
     ) -> torch.Tensor:
         """Take tensors of (batch, heads, tokens, size). Return (batch, tokens, heads, size)."""
 
@@ -55,10 +69,12 @@ def _packed_attention(
     *,
     layout: Layout,
     scaling: float,
+    sliding_window: int | None = None,
     **unused: Any,
 ) -> tuple[torch.Tensor, None]:
+    layer = Layer(module.layer_idx, scaling, sliding_window)
     with sdpa_kernel(_KERNELS):
-        return layout.attend(module.layer_idx, query.to(value.dtype), key, value, scaling), None
+        return layout.attend(layer, query.to(value.dtype), key, value), None
 
 
 AttentionInterface.register(PACKED, _packed_attention)
@@ -85,25 +101,27 @@ class Span:
         return [Span(*pair) for pair in pairwise(edges)] if self.start and count > 1 else []
 
     def attend(
-        self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float
+        self, layer: Layer, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor
     ) -> torch.Tensor:
+        scale = layer.scale
+        if layer.window and layer.hidden(self.end):
+            visible = self._mask.triu(self.start - layer.window + 1)
+            return _attend_under(visible.to(key.device), query, key, value, scale)
         if products_are_faster(query) and not (query.requires_grad and self.end > _LONGEST_KEPT):
             return self._attend_by_products(query[0] * scale, key[0], value[0])[None]
         if self._blocks and query.is_cpu:
             queries = query.split([len(block) for block in self._blocks], 2)
             outputs = [
-                block.attend(own, key[:, :, : block.end], value[:, :, : block.end], scale)
+                block.attend(layer, own, key[:, :, : block.end], value[:, :, : block.end])
                 for block, own in zip(self._blocks, queries, strict=True)
             ]
             return torch.cat(outputs, 1)
-        mask = None
-        if self.start:
-            # On CUDA the fused kernels know this shape of mask, and it is never built.
-            fused = query.is_cuda and query.dtype != torch.float32
-            mask = causal_lower_right(len(self), self.end) if fused else self._mask.to(key.device)
-        return scaled_dot_product_attention(
-            query, key, value, mask, is_causal=not self.start, scale=scale, enable_gqa=True
-        ).transpose(1, 2)
+        mask: Any = None
+        if self.start and _has_flash(query):  # It knows this shape of mask, which is never built.
+            mask = causal_lower_right(len(self), self.end)
+        elif self.start:
+            mask = self._mask.to(key.device)
+        return _attend_under(mask, query, key, value, scale)
 
     def _attend_by_products(
         self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor
@@ -121,6 +139,27 @@ class Span:
             mixed = scores.softmax(-1) @ value[:, :end].contiguous()
             outputs.append(mixed.view(heads, count, size).transpose(0, 1))
         return torch.cat(outputs)
+
+
+def _has_flash(query: torch.Tensor) -> bool:
+    half = query.is_cuda and query.dtype != torch.float32
+    return half and torch.cuda.get_device_capability(query.device) >= (8, 0)
+
+
+def _attend_under(
+    mask: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float
+) -> torch.Tensor:
+    """Causally, if `mask` is None."""
+    is_built = mask is not None and not isinstance(mask, CausalBias)
+    # On CUDA only flash attention takes grouped keys, and it takes no built mask. The kernel left
+    # for both would hold every score in memory.
+    grouped = not query.is_cuda or (_has_flash(query) and not is_built)
+    if not grouped:
+        copies = query.shape[1] // key.shape[1]
+        key, value = (each.repeat_interleave(copies, 1) for each in (key, value))
+    return scaled_dot_product_attention(
+        query, key, value, mask, is_causal=mask is None, scale=scale, enable_gqa=grouped
+    ).transpose(1, 2)
 
 
 def shared_prefixes(prompts: Sequence[list[int]]) -> list[tuple[int, int]]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from cooptune.models.interface import Reply
+from cooptune.traces.thinking import with_thinking
 
 _THINKING_FIELDS = ("reasoning", "reasoning_content", "thinking")
 
@@ -22,8 +23,7 @@ def read_completion(answer: Any) -> Reply | None:
         text = _text(message.get("content")).strip()
         thoughts = [_text(message.get(name)) for name in _THINKING_FIELDS]
         thoughts.append(_text(message.get("content"), "thinking"))
-        if thinking := next(filter(str.strip, thoughts), ""):
-            text = f"<think>\n{thinking.strip()}\n</think>\n{text}".strip()
+        text = with_thinking(next(filter(str.strip, thoughts), "").strip(), text)
     except (LookupError, TypeError, AttributeError):
         return None
     if finish_reason in ("abort", "error", "insufficient_system_resource"):

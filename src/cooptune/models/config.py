@@ -43,9 +43,9 @@ class ModelConfig(Settings):
     is played with those that it was trained with."""
     batch_size: Annotated[PositiveInt | None, Change.FREE] = None
     """The most decisions in one local batch. Memory may allow fewer."""
-    fast: Annotated[bool, Change.FREE] = True
+    fast: Annotated[bool | Literal["auto"], Change.FREE] = "auto"
     """Skip padding and repeated prefixes where the architecture allows. `false` takes the plain
-    transformers path."""
+    transformers path. So does `auto` on CUDA, unless the model is unquantised bfloat16."""
     check_memory: Annotated[bool, Change.FREE] = True
     """Refuse work that is estimated to be too large for this machine."""
     base_url: Annotated[Several[str], Change.FREE] = []

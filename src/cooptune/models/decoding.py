@@ -24,7 +24,8 @@ class Row:
         self._cue, self._telling = (
             chat.ending_ids(request.choice.endings) if request.choice else ([], [])
         )
-        self.limit = min(request.max_new_tokens, context - len(prompt) - len(self._cue))
+        self._cue_room = len(chat.closing) + len(self._cue) if self._cue else 0
+        self.limit = min(request.max_new_tokens, context - len(prompt) - self._cue_room)
         self._tokens: list[int] = []
         self._finish_reason = ""
         self._unread: deque[int] = deque()
@@ -33,7 +34,7 @@ class Row:
     @property
     def room(self) -> int:
         """The most tokens that may follow the prompt."""
-        return self.limit + len(self._cue)
+        return self.limit + self._cue_room
 
     def advance(self, drawn: int, logits: torch.Tensor) -> int | None:
         """The token that the model reads next, or None when the reply is ready."""
@@ -50,6 +51,8 @@ class Row:
             if not choice or not (cut_off or choice.is_needed(self._chat.decode(self._tokens))):
                 return None
             # The cue goes through the cache that the row already holds.
+            if self._chat.is_thinking(self._tokens):
+                self._unread.extend(self._chat.closing)
             self._unread.extend(self._cue)
         if self._unread:
             return self._unread.popleft()

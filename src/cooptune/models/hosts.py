@@ -57,10 +57,11 @@ class LocalHost:
         return f"{self._base.device.type} {self._base.dtype}"
 
     def adapter_folder(self, name: str) -> Path:
-        from cooptune.models.hub import find_adapter
+        from cooptune.models.adapters import find_adapter, require_supported
 
         if name not in self._folders:
             self._folders[name] = find_adapter(name)
+            require_supported(self._folders[name])
         return self._folders[name]
 
     def check(self, prompts: Iterable[str]) -> None:

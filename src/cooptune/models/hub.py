@@ -1,14 +1,19 @@
-"""Finding an adapter and its history, and saying why a download failed."""
+"""The files of a model's repository, and saying why a download failed."""
 
+import hashlib
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from cooptune.errors import CooptuneError
-from cooptune.storage.files import sha256
-from cooptune.storage.folder import Manifest
+from cooptune.storage.files import reading, sha256
 
-ADAPTER_CONFIG = "adapter_config.json"
-ADAPTER_WEIGHTS = "adapter_model.safetensors"
+VOCABULARY_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json", "merges.txt")
+TOKENIZER_FILES = (
+    *VOCABULARY_FILES,
+    *("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    "chat_template.jinja",
+)
+_LFS_POINTER = b"version https://git-lfs"
 
 
 def explain_download(kind: str, name: str, error: BaseException) -> CooptuneError:
@@ -42,39 +47,17 @@ def explain_download(kind: str, name: str, error: BaseException) -> CooptuneErro
     return CooptuneError(f"Cannot load the {kind} '{name}': {reason}")
 
 
-def find_adapter(name: str) -> Path:
-    """The folder of a PEFT adapter, given that folder, a run's folder or a Hub id."""
-    folder = Path(name)
-    if not folder.exists() and not folder.parent.parts:
-        raise CooptuneError(f"The adapter folder {name} does not exist. Check the path.")
-    if not folder.exists():
-        from huggingface_hub import snapshot_download
-
-        try:
-            folder = Path(snapshot_download(name, allow_patterns=["adapter_*", "README.md"]))
-        except (OSError, ValueError) as error:
-            raise explain_download("adapter", name, error) from None
-    for place in (folder, folder / "adapter"):
-        if (place / ADAPTER_CONFIG).is_file() and (place / ADAPTER_WEIGHTS).is_file():
-            return place
-    raise CooptuneError(
-        f"{name} holds no adapter ({ADAPTER_CONFIG} and {ADAPTER_WEIGHTS}). "
-        "Give the folder that a finished `cooptune train` wrote."
-    )
+def refuse_lfs_pointers(paths: Iterable[Path]) -> None:
+    for path in paths:
+        with reading(path), path.open("rb") as file:
+            if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+                raise CooptuneError(
+                    f"{path} is a Git LFS pointer, and not the file itself. Run `git lfs pull` in "
+                    "its repository, or fetch it with `hf download`."
+                )
 
 
-def training_record(adapter: Path) -> dict[str, Any]:
-    """The `prompt` settings and `games` that cooptune trained it on, from its manifest or card."""
-    if manifest := Manifest.read(adapter):
-        return manifest.summary
-    if not (adapter / "README.md").is_file():
-        return {}
-    from huggingface_hub import metadata_load
-
-    record = (metadata_load(adapter / "README.md") or {}).get("cooptune")
-    return record if isinstance(record, dict) else {}
-
-
-def served_name(adapter: Path) -> str:
-    """A name from the weights, because vLLM keys its cache by an adapter's name."""
-    return f"cooptune-{sha256(adapter / ADAPTER_WEIGHTS)[:12]}"
+def digest_of(paths: Iterable[Path], text: str = "") -> str:
+    """A short hash of small files with their names, and of `text`."""
+    parts = [text, *(f"{path.name} {sha256(path)}" for path in paths)]
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]

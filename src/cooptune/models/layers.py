@@ -1,12 +1,11 @@
 """Faster stand-ins for some of a model's layers. Their weights and mathematics are the same."""
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import torch
-from torch.nn.functional import linear, rms_norm
+from torch.nn.functional import linear
 
-from cooptune.models.attention import PACKABLE
 from cooptune.models.machine import free_memory
 
 # MKL repacks the right-hand matrix from about 16 rows on. For so few rows that costs more than the
@@ -46,18 +45,6 @@ def speed_up_cpu_products(model: Any) -> None:
     )
     if has_room and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported():
         kinds[torch.bfloat16] = PrepackedLinear
-    for layer in model.modules():
-        if type(layer) is torch.nn.Linear and layer.weight.is_cpu:
+    for name, layer in model.named_modules():
+        if type(layer) is torch.nn.Linear and layer.weight.is_cpu and ".lora_" not in name:
             layer.__class__ = kinds.get(layer.weight.dtype, torch.nn.Linear)
-
-
-def _fused_norm(norm: Any, x: torch.Tensor) -> torch.Tensor:
-    return rms_norm(x, norm.weight.shape, norm.weight.to(x.dtype), norm.variance_epsilon)
-
-
-def fuse_norms(model: Any) -> None:
-    """On CUDA, one kernel in place of eight, and no float32 copy kept for the backward pass."""
-    if model.device.type == "cuda" and model.config.model_type in PACKABLE:
-        for module in model.modules():
-            if type(module).__name__.endswith("RMSNorm"):
-                module.forward = partial(_fused_norm, module)

@@ -1,24 +1,21 @@
 """A transformers model in this process. It answers waiting requests in batches."""
 
-import gc
 import logging
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from cooptune.errors import CooptuneError
+from cooptune.models.attaching import Arms
 from cooptune.models.attention import PACKED, can_pack
 from cooptune.models.decoding import PaddedBatch, Row, decode
 from cooptune.models.interface import PromptTooLong, Reply, Request, user_message
-from cooptune.models.layers import fuse_norms, speed_up_cpu_products
-from cooptune.models.loading import BaseCheckpoint, attach_adapter
+from cooptune.models.loading import BaseCheckpoint
 from cooptune.models.machine import GB, free_memory, is_out_of_memory, require_room
 from cooptune.models.packed import PackedBatch
 
@@ -51,45 +48,28 @@ def require_context(base: BaseCheckpoint, prompt_tokens: int) -> None:
 
 
 class LocalModel:
-    """One copy of the base weights serves the base and every adapter."""
-
     def __init__(self, base: BaseCheckpoint, adapters: Mapping[str, Path] | None = None) -> None:
-        self._base = base
+        self._base, adapters = base, adapters or {}
         self._waiting: deque[_Waiting] = deque()
         self._most_rows = base.config.batch_size or MOST_ROWS[base.device.type]
-        self._model = base.load().eval()
-        if base.config.fast:
-            speed_up_cpu_products(self._model)
-            fuse_norms(self._model)
-        self._plain_attention = self._model.config._attn_implementation
-        self._peft: Any = None
-        self._adapter_names: dict[str, str] = {}
-        for number, (name, folder) in enumerate((adapters or {}).items()):
-            self._adapter_names[name] = own_name = f"arm{number}"
-            self._peft = attach_adapter(self._peft or self._model, folder, own_name)
-
-    @contextmanager
-    def _using(self, adapter: str | None, attention: str) -> Iterator[None]:
-        self._model.set_attn_implementation(attention)
-        if adapter:
-            self._peft.set_adapter(self._adapter_names[adapter], inference_mode=True)
-        if self._peft and not adapter:
-            with self._peft.disable_adapter(), torch.inference_mode():
-                yield
-        else:
-            with torch.inference_mode():
-                yield
+        self._chats = {None: base.chat} | {
+            name: base.chat_of(folder) for name, folder in adapters.items()
+        }
+        self._arms = Arms(base, adapters)
+        self._base_logits: dict[str, torch.Tensor] = {}
 
     def adapter_changes_output(self, adapter: str, prompt: str) -> bool:
-        ids = torch.tensor([self._base.chat.prompt_ids(user_message(prompt))])
-        logits = []
-        for arm in (None, adapter):
-            with self._using(arm, self._plain_attention):
-                logits.append(self._model(ids.to(self._base.device), logits_to_keep=1).logits)
-        return not torch.equal(*logits)
+        def logits(arm: str | None) -> torch.Tensor:
+            ids = torch.tensor([self._chats[arm].prompt_ids(user_message(prompt))])
+            with self._arms.using(arm) as model:
+                return model(ids.to(self._base.device), logits_to_keep=1).logits
+
+        if prompt not in self._base_logits:
+            self._base_logits[prompt] = logits(None)
+        return not torch.equal(self._base_logits[prompt], logits(adapter))
 
     def submit(self, request: Request) -> Future[Reply]:
-        prompt = self._base.chat.prompt_ids(request.messages)
+        prompt = self._chats[request.adapter].prompt_ids(request.messages)
         future: Future[Reply] = Future()
         try:
             require_context(self._base, len(prompt))
@@ -123,7 +103,9 @@ class LocalModel:
         budget = 0.6 * free_memory(device)
         if device.type != "cuda":
             budget = min(budget, MOST_CACHE_OFF_CUDA)
-        adapter = self._waiting[0].request.adapter
+        wanted = [item.request.adapter for item in self._waiting]
+        # An arm that needs other weights waits until these are done with.
+        adapter = next((arm for arm in wanted if arm in self._arms.loaded), wanted[0])
         by_prompt = defaultdict(list)  # Requests with one prompt are cheapest in one batch.
         for item in self._waiting:
             if item.request.adapter == adapter:
@@ -139,19 +121,17 @@ class LocalModel:
         return alike[: -(-len(alike) // batches)]
 
     def _answer(self, batch: list[_Waiting]) -> None:
-        base = self._base
-        rows = [Row(item.request, item.prompt, base.chat, base.context) for item in batch]
-        longest = max(len(row.prompt) + row.room for row in rows)
-        fast = base.config.fast and can_pack(self._model.config, longest)
-        with self._using(batch[0].request.adapter, PACKED if fast else self._plain_attention):
-            for index in decode(rows, (PackedBatch if fast else PaddedBatch)(self._model, rows)):
+        base, adapter = self._base, batch[0].request.adapter
+        rows = [
+            Row(item.request, item.prompt, self._chats[adapter], base.context) for item in batch
+        ]
+        fast = base.fast and can_pack(base.architecture)
+        with self._arms.using(adapter, PACKED if fast else None) as model:
+            for index in decode(rows, (PackedBatch if fast else PaddedBatch)(model, rows)):
                 batch[index].future.set_result(rows[index].reply())
 
     def refused_settings(self) -> set[str]:
         return set()
 
     def close(self) -> None:
-        self._model = self._peft = None
-        gc.collect()
-        if self._base.device.type == "cuda":
-            torch.cuda.empty_cache()
+        self._arms.close()

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-from cooptune.models.attention import Layout, Span, products_are_faster, shared_prefixes
+from cooptune.models.attention import Layer, Layout, Span, products_are_faster, shared_prefixes
 from cooptune.models.decoding import Row
 
 LENGTH_SPREAD = 1.25
@@ -92,18 +92,18 @@ class _Prefill:
     pieces: list[_Piece]
 
     def attend(
-        self, layer: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float
+        self, layer: Layer, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor
     ) -> torch.Tensor:
         sizes = [len(piece.span) for piece in self.pieces]
         queries, fresh = query.split(sizes, 2), torch.stack([key, value]).split(sizes, 3)
         outputs = []
         for piece, own_query, own in zip(self.pieces, queries, fresh, strict=True):
             span = piece.span
-            cache = piece.cache[layer, ..., : span.end, :]
+            cache = piece.cache[layer.number, ..., : span.end, :]
             if piece.donor is not None:
-                cache[..., : span.start, :] = piece.donor[layer, ..., : span.start, :]
+                cache[..., : span.start, :] = piece.donor[layer.number, ..., : span.start, :]
             cache[..., span.start :, :] = own
-            outputs.append(span.attend(own_query, cache[0], cache[1], scale))
+            outputs.append(span.attend(layer, own_query, cache[0], cache[1]))
         return torch.cat(outputs, 1)
 
 
@@ -112,7 +112,7 @@ class _Step:
     shelves: list[_Shelf]
 
     def attend(
-        self, layer: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float
+        self, layer: Layer, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor
     ) -> torch.Tensor:
         sizes = [len(shelf.members) for shelf in self.shelves]
         # Query heads that share a key head act as its positions, so keys are never repeated.
@@ -121,15 +121,18 @@ class _Step:
         outputs = []
         for shelf, own_query, own in zip(self.shelves, queries, fresh, strict=True):
             rows, end = len(own_query), shelf.column + 1
-            cache, bias = shelf.store[layer, :, :rows], shelf.bias[:rows]
+            cache, bias = shelf.store[layer.number, :, :rows], shelf.bias[:rows]
             cache[..., shelf.column : end, :] = own
+            if hidden := layer.hidden(end):  # Rows end together, so their windows begin together.
+                bias = bias.clone()
+                bias[..., :hidden] = -torch.inf
             if shelf.is_read_whole:
-                scores = (own_query * scale) @ cache[0].mT + bias[..., : cache.shape[-2]]
+                scores = (own_query * layer.scale) @ cache[0].mT + bias[..., : cache.shape[-2]]
                 output = scores.softmax(-1) @ cache[1]
             else:
                 keys, values = cache[..., :end, :]
                 output = scaled_dot_product_attention(
-                    own_query, keys, values, bias[..., :end], scale=scale
+                    own_query, keys, values, bias[..., :end], scale=layer.scale
                 )
             outputs.append(output)
         return torch.cat(outputs).reshape(len(query), 1, *query.shape[1::2])

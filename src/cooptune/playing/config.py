@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_
 from cooptune.games.game import TRAINING_GAME, Name, load_game
 from cooptune.games.labels import LabelScheme
 from cooptune.games.opponents import SELF_PLAY, opponent_strategy
-from cooptune.memory.config import MemoryConfig
+from cooptune.memory.config import POLICY_NAMES, MemoryConfig
 from cooptune.models.budget import Budget
 from cooptune.models.config import ModelConfig
 from cooptune.playing.arms import ADAPTER, BASE, ArmConfig
@@ -132,6 +132,13 @@ class PlayConfig(Settings):
     def model_in(self, seat: int) -> ModelConfig:
         """The model of a seat, counted from 1."""
         return self.seats[seat].model if seat in self.seats else self.model
+
+    def own_code(self) -> list[str]:
+        """The memory policies that are the user's own code."""
+        memories = [self.memory, *self.seat_memory.values()]
+        for arm in self.all_arms().values():
+            memories += filter(None, [arm.memory, *arm.seat_memory.values()])
+        return [memory.policy for memory in memories if memory.policy not in POLICY_NAMES]
 
     def unfilled_windows(self) -> str | None:
         """A warning, with the cure, if matches end before some history length is reached."""

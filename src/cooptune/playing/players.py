@@ -7,16 +7,24 @@ from pathlib import Path
 from typing import Any
 
 from cooptune.memory.policies import find_policy
+from cooptune.models.adapters import (
+    ADAPTER_WEIGHTS,
+    base_revision,
+    peft_settings,
+    settings_digest,
+    tokenizer_files,
+    training_record,
+)
 from cooptune.models.config import ModelConfig
 from cooptune.models.hosts import Host, host_of
-from cooptune.models.hub import ADAPTER_CONFIG, ADAPTER_WEIGHTS, training_record
 from cooptune.models.interface import Model
 from cooptune.models.scheduler import Scheduler, Task
+from cooptune.own_code import announce_code
 from cooptune.playing.arms import ADAPTER
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.decision import Player
 from cooptune.playing.match import Match
-from cooptune.storage.files import read_json, sha256
+from cooptune.storage.files import sha256
 
 log = logging.getLogger(__name__)
 
@@ -27,11 +35,16 @@ class Players:
     def __init__(self, config: PlayConfig, served_from: Mapping[str, Path] | None = None) -> None:
         self._served_from = served_from or {}
         self._config = config
-        self._hosts: list[Host] = []
-        self._adapters: dict[Host, list[str]] = {}
         self._models: dict[Host, Model] = {}
         self.warnings: list[str] = []
         self.refused_settings: set[str] = set()
+        self.use(config.model)
+
+    def use(self, main_model: ModelConfig) -> None:
+        """Play the arms on this model. Nothing is started yet."""
+        config = self._config = self._config.model_copy(update={"model": main_model})
+        self._hosts: list[Host] = []
+        self._adapters: dict[Host, list[str]] = {}
         arms = config.all_arms().values()
         wanted = [(config.model, name) for arm in arms for name in (None, *arm.adapter)]
         wanted += [(seat.model, seat.adapter) for seat in config.seats.values()]
@@ -61,6 +74,11 @@ class Players:
                     records[name] = record
         return records
 
+    def adapter_folders(self) -> list[Path]:
+        """Those of the main model's adapters."""
+        host = self._host(self._config.model)
+        return list(filter(None, map(host.adapter_folder, self._adapters[host])))
+
     def identity(self) -> dict[str, str]:
         config = self._config
         host = self._host(config.model)
@@ -68,13 +86,18 @@ class Players:
         for name, arm in config.all_arms().items():
             key = ADAPTER if name == ADAPTER else f"adapter of the arm {name}"
             identity[key] = " ".join(_identify(host, each) for each in arm.adapter) or "none"
+            if folders := list(filter(None, map(host.adapter_folder, arm.adapter))):
+                identity[f"configuration of the {key}"] = " ".join(map(settings_digest, folders))
         for number, seat in config.seats.items():
             host = self._host(seat.model)
             adapter = _identify(host, seat.adapter) if seat.adapter else "none"
             identity[f"model in seat {number}"] = f"{adapter} {host.back_end} {host.revision or ''}"
+            if seat.adapter and (folder := host.adapter_folder(seat.adapter)):
+                identity[f"configuration of the adapter in seat {number}"] = settings_digest(folder)
         return identity
 
     def check(self, matches: Sequence[Match]) -> None:
+        announce_code(self._config.own_code())
         longest = max(self._config.history)
         widest = {
             (match.arm, match.game.id, seat): match
@@ -103,13 +126,16 @@ class Players:
         arms = [name for name, arm in self._config.arms.items() if arm and adapter in arm.adapter]
         which = f" of the arm {arms[0]}" if arms else ""
         if folder := host.adapter_folder(adapter):
-            trained_on = Path(
-                read_json(folder / ADAPTER_CONFIG).get("base_model_name_or_path") or ""
-            )
+            trained_on = Path(peft_settings(folder).get("base_model_name_or_path") or "")
             if trained_on.name not in ("", Path(host.config.name).name):
                 self.warn(
                     f"The adapter{which} was trained on another base model, {trained_on.name}."
                 )
+            revision = base_revision(folder, host.config.name)
+            if revision not in (None, host.revision, host.config.revision):
+                self.warn(f"The adapter{which} was trained on another revision, {revision}.")
+            if tokenizer_files(folder):
+                log.info("The adapter%s is played with its own tokenizer files.", which)
         if not (yield from host.probe(self._models[host], adapter, probe)):
             self.warn(
                 f"The adapter{which} leaves the model's output on a probe unchanged, so it may not "

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from itertools import combinations_with_replacement, product
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from jinja2 import StrictUndefined, Template, TemplateError
 from jinja2.sandbox import SandboxedEnvironment
@@ -42,6 +42,12 @@ class PromptConfig(Settings):
         if "{{" not in text:
             raise ValueError(f"{template} uses no variable, such as {{{{ history }}}}")
         return text
+
+
+def from_record(prompt: dict[str, Any]) -> dict[str, Any]:
+    """A manifest's or card's prompt settings. It may be anyone's, so it must not name a file."""
+    template = prompt.get("template")
+    return prompt | {"template": None} if template and "{{" not in template else prompt
 
 
 @cache

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from cooptune import processes
 from cooptune.errors import CooptuneError
@@ -17,9 +16,9 @@ from cooptune.models.scheduler import ReplyCache, Scheduler, saved_replies
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.cost import dollars
 from cooptune.playing.engine import Engine, Progress
+from cooptune.playing.inheriting import as_trained
 from cooptune.playing.match import Match, in_series, plan_matches
 from cooptune.playing.players import Players
-from cooptune.playing.prompt import PromptConfig
 from cooptune.progress import progress_bar
 from cooptune.settings import refused_changes
 from cooptune.storage.folder import Manifest, earlier_work, exclusive
@@ -54,7 +53,7 @@ def play(
     """
     players = Players(config, served_from)
     chosen_prompt = sorted(config.prompt.model_fields_set)
-    config = _with_training_prompt(config, players)
+    config = as_trained(config, players, output)
     matches = plan_matches(config)
     log.info("Matches to play: %s. Decisions: %s.", f"{len(matches):,}", f"{config.decisions():,}")
     if warning := config.unfilled_windows():
@@ -93,31 +92,6 @@ def decisions_made(config: PlayConfig, output: Path) -> set[str]:
             log.warning("%s holds another experiment: %s.", output, "; ".join(changes))
             return set()
     return made
-
-
-def _with_training_prompt(config: PlayConfig, players: Players) -> PlayConfig:
-    """An adapter is played as it was trained, unless the user says otherwise. The arms without
-    one follow the first adapter."""
-    chosen = config.prompt.model_dump(exclude_unset=True)
-    prompts: dict[str, dict[str, Any]] = {}
-    for name, record in players.training_records().items():
-        if not (trained := record.get("prompt")):
-            continue
-        template = trained.get("template")
-        if template and "{{" not in template:  # Someone else's manifest must not name our files.
-            trained = {**trained, "template": None}
-        for key, value in chosen.items():
-            if value != trained.get(key, value):
-                players.warn(f"prompt.{key} is not what the adapter was trained with.")
-        prompts[name] = PromptConfig.build({**trained, **chosen}).model_dump()
-    if not prompts:
-        return config
-    shared, arms = next(iter(prompts.values())), dict(config.arms)
-    for name, prompt in prompts.items():
-        if arm := arms.get(name):
-            own = {key: value for key, value in prompt.items() if value != shared[key]}
-            arms[name] = arm.model_copy(update={"prompt": own | arm.prompt})
-    return config.model_copy(update={"prompt": PromptConfig.build(shared), "arms": arms})
 
 
 def _manifest(stage: str, config: PlayConfig, matches: list[Match], players: Players) -> Manifest:

@@ -2,12 +2,16 @@
 
 import re
 from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import yaml
 
 from cooptune.analysis.run import Run
 from cooptune.mining.config import MineConfig
+from cooptune.models.adapters import tokenizer_files, trained_layers
+from cooptune.models.hub import VOCABULARY_FILES
 from cooptune.pages import render
 from cooptune.publishing.privacy import public_name
 from cooptune.reporting.scorecard import scorecards
@@ -65,31 +69,40 @@ def _provenance(mining: dict[str, Any] | None) -> dict[str, Any] | None:
     }
 
 
-def model_card(
-    repo_id: str,
-    base_model: str | None,
-    licence: str | None,
-    manifest: Manifest | None,
-    analysis: Run | None,
-) -> str:
+@dataclass(frozen=True)
+class Base:
+    """An adapter's base model, as far as the Hub knows it."""
+
+    name: str | None
+    revision: str | None
+    licence: dict[str, str]
+    """`license`, and for one of its own also `license_name` and `license_link`."""
+
+
+def model_card(repo_id: str, adapter: Path, base: Base, analysis: Run | None) -> str:
+    manifest = Manifest.read(adapter)
     summary = manifest.summary if manifest else {}
     metadata = {
-        "base_model": base_model,
-        "license": licence,
+        "base_model": base.name,
+        **base.licence,
         "library_name": "peft",
         "pipeline_tag": "text-generation",
         "tags": ["lora", "cooptune", "repeated-games"],
         # With this, an adapter fetched from the Hub is played as it was trained.
         "cooptune": {
-            key: summary[key] for key in ("prompt", "games", "scripted_rows") if summary.get(key)
+            key: summary[key]
+            for key in ("prompt", "games", "scripted_rows", "chat_template_kwargs")
+            if summary.get(key)
         },
     }
     return _front_matter(metadata) + render(
         "model-card.md",
         code=as_code,
         repo_id=repo_id,
-        base_model=base_model,
-        licence=licence,
+        base=base,
+        layers=trained_layers(adapter),
+        own_tokenizer=any(path.name in VOCABULARY_FILES for path in tokenizer_files(adapter)),
+        template_values=repr(summary.get("chat_template_kwargs") or {}).replace("`", ""),
         manifest=manifest,
         recipe=manifest and TrainConfig.build(manifest.config),
         data=_provenance(summary.get("mining")),

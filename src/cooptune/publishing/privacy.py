@@ -5,6 +5,7 @@ import re
 from pathlib import Path, PureWindowsPath
 
 from cooptune.errors import CooptuneError
+from cooptune.models.hub import VOCABULARY_FILES
 from cooptune.publishing.config import HUB_ID
 from cooptune.storage.files import read_text
 
@@ -33,7 +34,9 @@ def refuse_private_text(folder: Path) -> None:
         if _SECRET_NAME.search(name) and len(value) >= 12
     ]
     dangers = {"a key or token": "|".join([_KEY_SHAPES, *secrets]), "a local path": _LOCAL_PATH}
-    for path in sorted([*folder.glob("*.json*"), *folder.glob("*.md")]):
+    for path in sorted([*folder.glob("*.json*"), *folder.glob("*.md"), *folder.glob("*.jinja")]):
+        if path.name in VOCABULARY_FILES:  # Pieces of the web's text, and none of the user's.
+            continue
         # In JSON, a line break is written with a letter that would hide the start of a word.
         text = read_text(path).replace("\\n", "  ")
         for danger, pattern in dangers.items():

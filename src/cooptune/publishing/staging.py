@@ -8,51 +8,73 @@ from huggingface_hub import errors, hf_hub_download, metadata_load
 
 from cooptune.analysis.run import Run
 from cooptune.errors import CooptuneError
-from cooptune.models.hub import ADAPTER_CONFIG, ADAPTER_WEIGHTS, served_name, training_record
-from cooptune.publishing.card import dataset_card, model_card
+from cooptune.models.adapters import (
+    ADAPTER_CONFIG,
+    ADAPTER_WEIGHTS,
+    base_revision,
+    peft_settings,
+    served_name,
+    tokenizer_files,
+    training_record,
+)
+from cooptune.models.hub import TOKENIZER_FILES
+from cooptune.publishing.card import Base, dataset_card, model_card
 from cooptune.publishing.config import PublishConfig
 from cooptune.publishing.privacy import is_hub_id, public_name
 from cooptune.reporting.figures import overview_figure
 from cooptune.reporting.stage import PLOT
-from cooptune.storage.files import read_json, sha256, write_json, write_jsonl, write_text
+from cooptune.storage.files import sha256, write_json, write_jsonl, write_text
 from cooptune.storage.folder import Manifest
 from cooptune.traces.sft import TRAIN, VALIDATION, read_sft
 
 log = logging.getLogger(__name__)
 
 CARD = "README.md"
-STAGED = (ADAPTER_CONFIG, ADAPTER_WEIGHTS, PLOT, CARD, TRAIN, VALIDATION)
+OUR_TAG = "\n- cooptune\n"
+STAGED = (ADAPTER_CONFIG, ADAPTER_WEIGHTS, PLOT, CARD, TRAIN, VALIDATION, *TOKENIZER_FILES)
 
 
 def stage_adapter(adapter: Path, repo_id: str, config: PublishConfig, folder: Path) -> None:
     manifest = Manifest.read(adapter)
-    peft_config = read_json(adapter / ADAPTER_CONFIG)
+    peft_config = peft_settings(adapter)
     trained_from = peft_config.get("base_model_name_or_path") or ""
     # A relative path can look like a Hub id, but the manifest knows which it was.
     local = manifest and (manifest.model_revision or "").startswith("local-")
     base = config.base_model or (trained_from if is_hub_id(trained_from) and not local else None)
     if not base:
         log.warning("The base model was a folder, so the card cannot name it. Give --base-model.")
-    licence = config.license or (base and _licence_of(base))
+    revision = base_revision(adapter, base) if base else None
+    licence = {"license": config.license} if config.license else {}
+    if base and not licence:
+        licence = _licence_of(base, revision)
     if not licence:
         log.warning("The base model's licence is not known, so the card has none. Give --license.")
     analysis = _results(adapter, config)
     if analysis and (games := training_record(adapter).get("games")):
         analysis.results.trained_on = games  # A server could not tell the evaluation.
 
-    write_json(folder / ADAPTER_CONFIG, peft_config | {"base_model_name_or_path": base})
-    shutil.copyfile(adapter / ADAPTER_WEIGHTS, folder / ADAPTER_WEIGHTS)
+    write_json(
+        folder / ADAPTER_CONFIG,
+        peft_config | {"base_model_name_or_path": base, "revision": revision},
+    )
+    for path in (adapter / ADAPTER_WEIGHTS, *tokenizer_files(adapter)):
+        shutil.copyfile(path, folder / path.name)
     if analysis and (figure := overview_figure(analysis.results)):
         figure.savefig(folder / PLOT, dpi=130)
-    write_text(folder / CARD, model_card(repo_id, base, licence, manifest, analysis))
+    write_text(folder / CARD, model_card(repo_id, adapter, Base(base, revision, licence), analysis))
 
 
-def _licence_of(model: str) -> str | None:
+def _licence_of(model: str, revision: str | None) -> dict[str, str]:
+    """The keys of its card that state it."""
     try:
-        licence = (metadata_load(hf_hub_download(model, CARD)) or {}).get("license")
+        card = metadata_load(hf_hub_download(model, CARD, revision=revision)) or {}
     except (OSError, ValueError, errors.EntryNotFoundError):
-        return None
-    return licence if isinstance(licence, str) else None
+        return {}
+    keys = ("license", "license_name", "license_link")
+    licence = {key: card[key] for key in keys if isinstance(card.get(key), str)}
+    if "://" not in (link := licence.get("license_link", "://")):  # A file in its own repository.
+        licence["license_link"] = f"https://huggingface.co/{model}/blob/{revision or 'main'}/{link}"
+    return licence if "license" in licence else {}
 
 
 def _results(adapter: Path, config: PublishConfig) -> Run | None:

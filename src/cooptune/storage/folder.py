@@ -16,6 +16,8 @@ from cooptune.storage.files import read_json, write_json
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
+DETAIL = "+"
+"""In a fingerprint, comes before a part that folders of format version 1 do not have."""
 _PACKAGES = ("cooptune", "torch", "transformers", "peft", "trl", "accelerate", "bitsandbytes")
 
 
@@ -82,17 +84,21 @@ def earlier_work(
     changes += [
         f"the {name} changed"
         for name, digest in found.inputs.items()
-        if wanted.inputs.get(name) != digest
+        if not _same(digest, wanted.inputs.get(name, ""))
     ]
-    revisions = found.model_revision, wanted.model_revision
-    if not changes and all(revisions) and revisions[0] != revisions[1]:
-        changes.append(f"the model's revision was {revisions[0]}, now {revisions[1]}")
+    before, now = found.model_revision, wanted.model_revision
+    if not changes and before and now and not _same(before, now):
+        changes.append(f"the model's revision was {before}, now {now}")
     if changes:
         raise CooptuneError(
             f"{folder} holds another experiment: {'; '.join(changes)}. "
             "Go back to its settings to resume, or use another folder."
         )
     return found
+
+
+def _same(found: str, wanted: str) -> bool:
+    return wanted == found or wanted.startswith(found + DETAIL)
 
 
 @contextmanager

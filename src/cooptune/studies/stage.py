@@ -3,18 +3,20 @@
 import logging
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from cooptune import processes
 from cooptune.errors import CooptuneError
 from cooptune.evaluation.config import EvalConfig
 from cooptune.generating.config import GenerateConfig
 from cooptune.generating.stage import generate
+from cooptune.generating.teachers import own_teachers
 from cooptune.mining.config import MineConfig
 from cooptune.mining.stage import mine
 from cooptune.models.budget import shared_by_stages
 from cooptune.models.hosts import host_of
+from cooptune.own_code import announce_code
 from cooptune.playing.arms import ADAPTER, ArmConfig
 from cooptune.playing.match import plan_matches
 from cooptune.playing.players import Players
@@ -22,6 +24,7 @@ from cooptune.settings import merge
 from cooptune.storage.files import sha256
 from cooptune.storage.folder import Manifest
 from cooptune.studies.config import StudyConfig
+from cooptune.studies.inheriting import inherited_mining, inherited_training
 from cooptune.traces.sft import TRAIN
 from cooptune.training.config import TrainConfig
 from cooptune.training.stage import check_machine, train
@@ -46,11 +49,13 @@ class Training:
 def plan_training(study: StudyConfig) -> dict[str, Training]:
     arms = {name: arm for name, arm in study.trained.items() if arm}
     given = _manifest_of_given(study) if arms else None
-    mined: dict[str, Any] = given.summary["mining"]["config"] if given else {}
+    mined = inherited_mining(given, study.mine) if given else {}
     chosen_prompt = study.prompt.model_dump(exclude_unset=True)
     mining = merge(merge(mined, {"prompt": chosen_prompt}), study.mine)
     model = study.model.model_dump(exclude_unset=True)
-    training = merge(merge(given.config if given else {}, {"model": model}), study.train)
+    training = merge(
+        merge(inherited_training(given) if given else {}, {"model": model}), study.train
+    )
 
     plans = {}
     for name, arm in arms.items():
@@ -127,6 +132,8 @@ def _run_stages(study: StudyConfig, output: Path) -> Path:
 
     plans = plan_training(study)
     config = planned_evaluation(study, plans)
+    teachers = (own_teachers(plan.generating.teacher) for plan in plans.values() if plan.generating)
+    announce_code([*chain.from_iterable(teachers), *config.own_code()])
     if count := sum(len(plan.seeds) for plan in plans.values()):
         log.info(
             "Training %d adapters, then making %s decisions.", count, f"{config.decisions():,}"

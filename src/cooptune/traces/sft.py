@@ -47,6 +47,14 @@ class SftRow(BaseModel):
             exclude=set() if is_generated else {"scripted", "first_round", "steps"}
         )
 
+    @field_validator("prompt", "completion", mode="before")
+    @classmethod
+    def _without_unused_fields(cls, messages: Any) -> Any:
+        """Tables and APIs write every field of a message, such as `"tool_calls": null`."""
+        if not isinstance(messages, list) or not all(isinstance(m, dict) for m in messages):
+            return messages
+        return [{k: v for k, v in each.items() if v not in (None, [])} for each in messages]
+
     @field_validator("prompt", "completion")
     @classmethod
     def _are_messages(cls, messages: list[dict[str, str]]) -> list[dict[str, str]]:

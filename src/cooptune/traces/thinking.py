@@ -12,6 +12,11 @@ _END = re.compile(
 )
 
 
+def with_thinking(thought: str, answer: str) -> str:
+    """A reply in the one form in which traces keep thinking."""
+    return f"<think>\n{thought}\n</think>\n{answer}".strip() if thought else answer
+
+
 def without_thinking(reply: str) -> str:
     """What the model said aloud. Thinking that never ended leaves nothing after its start."""
     said = _START.split(_END.split(reply)[-1])[0]

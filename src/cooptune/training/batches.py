@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.nn.functional import cross_entropy
 
-from cooptune.models.attention import Span, shared_prefixes
+from cooptune.models.attention import Layer, Span, shared_prefixes
 from cooptune.training.schedule import Pass
 
 
@@ -17,7 +17,7 @@ class _PackedRow:
         self._spans = spans
 
     def attend(
-        self, layer: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float
+        self, layer: Layer, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor
     ) -> torch.Tensor:
         sizes = [len(span) for span in self._spans]
         parts = (tensor.split(sizes, 2) for tensor in (query, key.to(value.dtype), value))
@@ -28,7 +28,7 @@ class _PackedRow:
                 value = torch.cat([value[:, :, : span.start], own_value], 2)
             else:
                 key, value = own_key, own_value
-            outputs.append(span.attend(own_query, key, value, scale))
+            outputs.append(span.attend(layer, own_query, key, value))
         return torch.cat(outputs, 1)
 
 

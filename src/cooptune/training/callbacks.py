@@ -1,17 +1,10 @@
-"""What watches a training run: the progress bar, Ctrl-C, and a guard against NaN."""
+"""What watches a training run: the progress bar, and a guard against NaN."""
 
-import json
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import TrainerCallback
 
-from cooptune import processes
 from cooptune.errors import CooptuneError
 from cooptune.progress import progress_bar
 
@@ -55,41 +48,3 @@ class StopOnNonFinite(TrainerCallback):
                 f"The loss or its gradient is not finite at step {step}, so training stopped. "
                 "Lower learning_rate, or set model.dtype to bfloat16 or float32, in a new folder."
             )
-
-
-class SaveOnInterrupt(TrainerCallback):
-    """The first Ctrl-C lets the step finish and saves a checkpoint. A second stops at once."""
-
-    def __init__(self) -> None:
-        self.interrupted = False
-
-    @contextmanager
-    def listening(self) -> Iterator[None]:
-        if threading.current_thread() is not threading.main_thread():
-            yield
-            return
-
-        def interrupt(*unused: Any) -> None:
-            self.interrupted = True
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-
-        previous = signal.signal(signal.SIGINT, interrupt)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, previous)
-
-    def on_step_end(self, args: Any, state: Any, control: Any, **unused: Any) -> None:
-        if any(processes.on_all(lambda: self.interrupted)):
-            self.interrupted = control.should_save = control.should_training_stop = True
-            control.should_evaluate = False
-
-
-def last_whole_checkpoint(folder: Path) -> str | None:
-    """The trainer writes its state last, so a checkpoint that was cut short lacks it."""
-    steps = {}
-    for checkpoint in folder.glob("checkpoint-*"):
-        with suppress(OSError, ValueError):
-            state = json.loads((checkpoint / "trainer_state.json").read_bytes())
-            steps[state["global_step"]] = str(checkpoint)
-    return steps[max(steps)] if steps else None

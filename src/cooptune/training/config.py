@@ -7,6 +7,8 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from cooptune.models.config import ModelConfig
 from cooptune.settings import Change, OneOrMore, Settings, Several
 
+PAPER_TARGETS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
+
 
 class LoraSettings(Settings):
     r: PositiveInt = 16
@@ -15,13 +17,16 @@ class LoraSettings(Settings):
     """Updates are scaled by alpha / r."""
     dropout: float = Field(default=0.05, ge=0, lt=1)
     """On the adapter's input."""
-    target_modules: OneOrMore[str] = [
-        *("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
-    ]
-    """The layers that get an adapter, or `all-linear`."""
+    target_modules: OneOrMore[str] = PAPER_TARGETS
+    """The layers that get an adapter. These seven, or `all-linear`, stand for every projection in
+    the model's text blocks, whatever its names for them."""
     top_blocks: PositiveInt | None = None
     """Adapt only this many of the model's last blocks, which saves the backward pass through the
     others."""
+
+    @property
+    def takes_every_projection(self) -> bool:
+        return set(self.target_modules) in ({"all-linear"}, set(PAPER_TARGETS))
 
 
 class TrainConfig(Settings):
@@ -55,13 +60,13 @@ class TrainConfig(Settings):
     check_every: PositiveInt | None = None
     """Every so many steps, and at the end, have the model answer the validation rows. Its moves
     and steps of reasoning are scored, and the best adapter is kept in place of the last."""
-    join_passes: Annotated[bool, Change.FREE] = True
+    join_passes: Annotated[bool, Change.FREE] = False
     """On CUDA, join a step's forward passes as far as memory allows. The gradient is the same."""
     share_prefix: Annotated[bool, Change.FREE] = True
     """Compute once the tokens that rows in a forward pass begin with alike."""
     activation_checkpointing: Annotated[bool | Literal["auto"], Change.FREE] = "auto"
     """Recompute activations to save memory. `auto` does so only where they would not fit."""
     save_every: Annotated[PositiveInt, Change.FREE] = 25
-    """Optimiser steps between checkpoints. Ctrl-C also saves one."""
+    """Optimiser steps between checkpoints. Ctrl-C and SIGTERM also save one."""
     report_to: Annotated[Several[str], Change.FREE] = []
     """Trackers, as transformers names them: `tensorboard`, `wandb`, `mlflow`, `trackio`."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from cooptune import processes
 from cooptune.errors import CooptuneError, unknown
-from cooptune.models.hub import ADAPTER_CONFIG, ADAPTER_WEIGHTS
+from cooptune.models.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from cooptune.seeds import seeded_random
 from cooptune.storage.files import replacing, sha256, write_jsonl
 from cooptune.storage.folder import Manifest, earlier_work, exclusive
@@ -32,13 +32,20 @@ def check_machine(config: TrainConfig, output: Path) -> "BaseCheckpoint":
     """Refuse what cannot be trained here, before any weights are fetched."""
     from cooptune.models.loading import BaseCheckpoint
     from cooptune.models.machine import require_room
+    from cooptune.training.targets import Targets
 
     _check_trackers(config.report_to)
     if config.check_every and processes.shard_weights():
         raise CooptuneError("check_every needs the whole model in one process. Unset it for FSDP.")
+    if config.model.load_in_4bit and processes.shard_weights():
+        raise CooptuneError(
+            "FSDP would leave 4-bit weights whole on every GPU. Launch with "
+            "configs/accelerate/ddp.yaml, or set model.load_in_4bit=false."
+        )
     base = BaseCheckpoint(config.model)
     if (manifest := Manifest.read(output)) and manifest.complete:
         return base  # Its memory may by now be serving the adapter.
+    Targets.of(base.footprint.skeleton, config.lora)
     needed = base.memory_to_train(config.max_length, checkpointed=True)
     require_room(config.model, base.footprint, needed, "training")
     return base
@@ -95,6 +102,8 @@ def train(data: Path, config: TrainConfig, output: Path) -> Path:
             "validation_rows": len(validation.examples),
             "scripted_rows": sum(row.scripted for row in rows),
             "warnings": warnings,
+            "base_quantised": base.is_quantised,
+            "chat_template_kwargs": config.model.chat_template_kwargs,
             "games": mined.summary.get("games") if mined else None,
             "prompt": mined.summary.get("prompt") if mined else None,
             "mining": mined.model_dump(include={"config", "summary"}) if mined else None,
@@ -145,13 +154,16 @@ def _fit(
     manifest: Manifest,
 ) -> None:
     from cooptune.models.machine import is_out_of_memory
-    from cooptune.training.callbacks import SaveOnInterrupt, last_whole_checkpoint
+    from cooptune.training.checkpoints import SaveOnSignal, last_whole_checkpoint
     from cooptune.training.checks import Checks, best_of
     from cooptune.training.trainer import WeightedTrainer
 
     checkpoints = output / CHECKPOINTS
-    trainer = WeightedTrainer(base, config, training.examples, validation.examples, checkpoints)
-    interrupt = SaveOnInterrupt()
+    if resumed := last_whole_checkpoint(checkpoints):
+        log.info("Resuming from %s.", resumed)
+    examples = training.examples, validation.examples
+    trainer = WeightedTrainer(base, config, *examples, checkpoints, resumed)
+    interrupt = SaveOnSignal()
     trainer.add_callback(interrupt)
     checks = Checks(base, checked, config.check_every or 0, trainer.packed, output)
     if config.check_every:
@@ -160,21 +172,17 @@ def _fit(
                 "check_every needs validation rows that state a move and fit whole."
             )
         trainer.add_callback(checks)
-    if checkpoint := last_whole_checkpoint(checkpoints):
-        log.info("Resuming from %s.", checkpoint)
     try:
         with interrupt.listening():
-            trainer.train(resume_from_checkpoint=checkpoint)
+            trainer.train(resume_from_checkpoint=resumed and str(resumed))
     except RuntimeError as error:
         if not is_out_of_memory(error):
             raise
         raise CooptuneError(
-            "Out of memory in training. Set join_passes=false and activation_checkpointing=true, "
+            "Out of memory in training. Set activation_checkpointing=true and join_passes=false, "
             "and run the same command to resume; or, in a new folder, lower batch_size or set "
             "model.load_in_4bit=true."
         ) from None
-    if interrupt.interrupted:
-        raise KeyboardInterrupt
     history = trainer.state.log_history
     validated = {entry["step"] for entry in history if "eval_loss" in entry}
     if validation.examples and trainer.state.global_step not in validated:

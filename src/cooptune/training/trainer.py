@@ -7,22 +7,20 @@ from typing import Any
 
 import torch
 from datasets import Dataset
-from peft import LoraConfig, get_peft_model
 from transformers import PrinterCallback, set_seed
 from trl import SFTConfig, SFTTrainer
 
 from cooptune import processes
-from cooptune.errors import CooptuneError
+from cooptune.models.adapters import ADAPTER_CONFIG, peft_settings
 from cooptune.models.attention import PACKED, can_pack
-from cooptune.models.layers import fuse_norms
 from cooptune.models.loading import BaseCheckpoint
 from cooptune.models.machine import free_memory
 from cooptune.training.batches import packed_batch, padded_batch
 from cooptune.training.callbacks import Progress, StopOnNonFinite
 from cooptune.training.config import TrainConfig
 from cooptune.training.encoding import Example
-from cooptune.training.lean_lora import LeanLinear
 from cooptune.training.schedule import Pass, training_passes, validation_passes
+from cooptune.training.targets import Targets, with_adapter
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +40,7 @@ class WeightedTrainer(SFTTrainer):
         train: Sequence[Example],
         validation: Sequence[Example],
         checkpoints: Path,
+        resumed: Path | None = None,
     ) -> None:
         if config.join_passes and base.device.type == "cuda":
             config = with_largest_passes(base, config, train)
@@ -49,8 +48,7 @@ class WeightedTrainer(SFTTrainer):
         validating = validation_passes(validation, config.batch_size, processes.count())
         self._passes = training + validating
         self._share_prefix = config.share_prefix
-        longest = max(map(len, [*train, *validation]))
-        self.packed = config.model.fast and can_pack(base.architecture, longest)
+        self.packed = base.fast and can_pack(base.architecture)
         passes_per_step = config.accumulation * processes.count()
         self._steps_per_epoch = -(-len(train) // (config.batch_size * passes_per_step))
 
@@ -93,7 +91,7 @@ class WeightedTrainer(SFTTrainer):
         )
         if arguments.n_gpu > 1:  # Several GPUs need `accelerate launch`; alone, take the first.
             arguments._n_gpu = 1
-        model = _with_adapter(base.load(place=not processes.shard_weights()), config)
+        model = _adapted_model(base, config, resumed)
         if self.packed:
             model.set_attn_implementation(PACKED)
         numbers = Dataset.from_dict({"number": range(len(self._passes))})
@@ -127,8 +125,7 @@ class WeightedTrainer(SFTTrainer):
 
 def _fits(base: BaseCheckpoint, config: TrainConfig, passes: Sequence[Pass], share: float) -> bool:
     """Whether every pass fits in this share of the free memory, with nothing recomputed."""
-    longest = max(len(example) for work in passes for example in work.examples)
-    if config.model.fast and can_pack(base.architecture, longest):
+    if base.fast and can_pack(base.architecture):
         tokens = max(work.tokens - config.share_prefix * work.shared_tokens for work in passes)
     else:
         tokens = max(len(work.examples) * max(map(len, work.examples)) for work in passes)
@@ -149,38 +146,16 @@ def with_largest_passes(
     return config
 
 
-def _with_adapter(model: Any, config: TrainConfig) -> Any:
-    lora = config.lora
-    targets = "all-linear" if lora.target_modules == ["all-linear"] else lora.target_modules
-    blocks = None
-    if lora.top_blocks:
-        if targets == "all-linear":
-            raise CooptuneError(
-                "lora.top_blocks needs lora.target_modules by name, not all-linear."
-            )
-        blocks = list(range(model.config.num_hidden_layers))[-lora.top_blocks :]
-    peft_config = LoraConfig(
-        task_type="CAUSAL_LM",
-        r=lora.r,
-        lora_alpha=lora.alpha,
-        lora_dropout=lora.dropout,
-        target_modules=targets,
-        layers_to_transform=blocks,
-    )
+def _adapted_model(base: BaseCheckpoint, config: TrainConfig, resumed: Path | None) -> Any:
+    model = base.load(place=not processes.shard_weights())
+    peft_config = Targets.of(model, config.lora).peft_config(config.lora)
+    if resumed and (resumed / ADAPTER_CONFIG).exists():  # It may be of a release that chose others.
+        earlier = peft_settings(resumed)
+        for key in ("target_modules", "target_parameters", "layers_to_transform"):
+            setattr(peft_config, key, earlier.get(key))
+    if not Path(base.config.name).exists():
+        peft_config.revision = base.revision
     # FSDP gathers a weight only when its own module is called, which the lean layer skips.
-    if (
-        config.model.fast
-        and not getattr(model, "is_quantized", False)
-        and not processes.shard_weights()
-    ):
-        peft_config._register_custom_module({torch.nn.Linear: LeanLinear})
-    if config.model.fast:
-        fuse_norms(model)
+    lean = base.fast and not getattr(model, "is_quantized", False) and not processes.shard_weights()
     set_seed(config.seed)  # Before LoRA draws its first weights.
-    try:
-        return get_peft_model(model, peft_config)
-    except ValueError as error:
-        raise CooptuneError(
-            f"lora.target_modules does not fit {config.model.name}: {str(error).split('.')[0]}. "
-            "Try lora.target_modules=all-linear."
-        ) from None
+    return with_adapter(model, peft_config, config.lora.dropout, lean=lean)

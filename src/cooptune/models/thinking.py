@@ -1,0 +1,96 @@
+"""How a chat template writes a model's thinking, and converting to and from our own form.
+
+Traces and SFT rows hold thinking in one form, `<think>…</think>` before the answer. Each family of
+models has its own markers, and its prompt may leave the block open, closed or unmentioned.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from cooptune.traces.moves import read_move
+from cooptune.traces.sft import ANY_LABEL
+from cooptune.traces.thinking import with_thinking
+
+MARKER_TOKENS = (
+    *("<think>", "</think>", "[THINK]", "[/THINK]"),
+    *("<|channel>", "<channel|>", "<|channel|>", "<|message|>"),
+)
+_OPENS = r"<think>|\[THINK\]|<\|channel>thought|<\|channel\|>analysis<\|message\|>"
+_CLOSES = r"</think>|\[/THINK\]|<channel\|>|(?:assistant)?<\|channel\|>final<\|message\|>"
+QUESTION, THOUGHT, ANSWER = "Probe question", "Probe thought", "Probe answer"
+
+
+def split(reply: str, *, already_open: bool = False) -> tuple[str, str | None]:
+    """A reply's thinking and its answer. The answer is None if the thinking never ended."""
+    *thinking, rest = re.split(_CLOSES, reply, maxsplit=1)
+    if thinking:
+        return re.sub(_OPENS, "", thinking[0], count=1).strip(), rest.strip()
+    if already_open or re.match(rf"\s*(?:{_OPENS})", reply):
+        return re.sub(_OPENS, "", reply, count=1).strip(), None
+    return "", reply.strip()
+
+
+@dataclass(frozen=True)
+class ThinkingForm:
+    """What follows a template's prompt, in a turn with thinking."""
+
+    opening: str = ""
+    closing: str = ""
+    """Between the thinking and the answer. Empty if the prompt leaves no room for thinking."""
+    prompt_opens: bool = False
+    prompt_closes: bool = False
+    """The prompt ends with an empty block, which is how thinking is turned off."""
+    expected: bool = False
+    """The model is meant to think in every turn."""
+
+    @classmethod
+    def of(cls, render: Callable[..., str], asked_for: bool) -> "ThinkingForm":
+        """Found by having the template write a turn with thinking, and one without."""
+        question: list[Any] = [{"role": "user", "content": QUESTION}]
+        answer = {"role": "assistant", "content": ANSWER}
+        thought = dict.fromkeys(("reasoning_content", "reasoning", "thinking"), THOUGHT)
+        prompt, plain, thinking = (
+            text.rpartition(QUESTION)[2]
+            for text in (
+                render(question, add_generation_prompt=True),
+                render([*question, answer]),
+                render([*question, answer | thought]),
+            )
+        )
+        opens = bool(re.search(rf"(?:{_OPENS})\s*$", prompt))
+        if re.search(rf"(?:{_CLOSES})\s*$", prompt):
+            return cls(prompt_closes=True)
+        if found := re.match(rf"{re.escape(prompt)}(.*){THOUGHT}(.+){ANSWER}", thinking, re.DOTALL):
+            marks_its_absence = bool(plain.removeprefix(prompt).partition(ANSWER)[0].strip())
+            return cls(found[1], found[2], opens, expected=opens or marks_its_absence or asked_for)
+        # Such templates drop the thinking of a finished turn.
+        return cls("", "\n</think>\n", True, expected=True) if opens else cls()
+
+    def write(self, response: str) -> str | None:
+        """What the model should generate after its prompt to give `response`. None if that is
+        the response as it stands."""
+        thought, answer = split(response)
+        if answer is None:
+            thought, answer = "", thought
+        if self.prompt_closes:
+            return f"{thought}\n{answer}".strip()
+        if not self.closing or not (thought or self.expected):
+            return None
+        if not thought:  # An empty block would teach the model not to think.
+            thought, answer = _before_and_from_move(answer)
+        return f"{self.opening}{thought}{self.closing}{answer}"
+
+    def read(self, generated: str) -> str:
+        """What the model generated, in our form."""
+        thought, answer = split(generated, already_open=self.prompt_opens)
+        return f"<think>\n{thought}" if answer is None else with_thinking(thought, answer)
+
+
+def _before_and_from_move(response: str) -> tuple[str, str]:
+    """The fewest last lines that state the response's move, and what comes before them."""
+    lines, move = response.split("\n"), read_move(response, ANY_LABEL)
+    tails = ((start, "\n".join(lines[start:])) for start in reversed(range(len(lines))))
+    start, tail = next(each for each in tails if read_move(each[1], ANY_LABEL) == move)
+    return "\n".join(lines[:start]).strip(), tail.strip()

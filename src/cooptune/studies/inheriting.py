@@ -1,0 +1,41 @@
+"""What controls take from the manifest of the adapter that they are compared with.
+
+The adapter may be anyone's. So its manifest never chooses a host, a key's variable or a file.
+"""
+
+from typing import Any
+
+from cooptune.errors import CooptuneError
+from cooptune.playing.prompt import from_record
+from cooptune.settings import model_section
+from cooptune.storage.folder import Manifest
+
+_OF_A_MODEL = ("name", "revision", "dtype", "load_in_4bit", "chat_template_kwargs", "extra_body")
+
+
+def inherited_training(given: Manifest) -> dict[str, Any]:
+    model = _without_host(given.config["model"])
+    if revision := given.model_revision:
+        model["revision"] = None if revision.startswith("local-") else revision
+    return given.config | {"model": model, "report_to": []}
+
+
+def inherited_mining(given: Manifest, chosen: dict[str, Any]) -> dict[str, Any]:
+    """`chosen` has the user's own mining settings, which will be laid over these."""
+    config = dict(given.summary["mining"]["config"])
+    config |= {"prompt": from_record(config.get("prompt", {})), "budget": {}}
+    if not (judge := config.get("judge")):
+        return config
+    own = chosen.get("judge", {})
+    says_where = own is None or "base_url" in model_section(own.get("model", {}))
+    if model_section(judge["model"]).get("base_url") and not says_where:
+        raise CooptuneError(
+            "The adapter's traces were judged on a server, and a manifest may not choose where "
+            "your traces and key are sent. Name one with --set mine.judge.model.base_url=URL. With "
+            "mine.judge.reuse=FOLDER, the verdicts in the mined folder are not asked for again."
+        )
+    return config | {"judge": judge | {"model": _without_host(judge["model"]), "reuse": []}}
+
+
+def _without_host(model: Any) -> dict[str, Any]:
+    return {key: value for key, value in model_section(model).items() if key in _OF_A_MODEL}
