@@ -105,7 +105,7 @@ def _with_peak(variant, gpu):
     if not gpu:
         timing = variant()
         scale = 1 if sys.platform == "darwin" else 1024
-        timing.peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * scale
+        timing.peak = timing.peak or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * scale
         return timing
     gc.collect()
     torch.cuda.empty_cache()

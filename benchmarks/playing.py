@@ -1,14 +1,25 @@
 """One round of many matches, with exactly 64 new tokens a decision."""
 
+import shutil
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import httpx2
+import psutil
 import torch
 from harness import Timing, checkpoint, clock, compare, forward_flops
+from helpers import SMOL
+from huggingface_hub import snapshot_download
+from llama_server import llama_server
+from to_gguf import convert_model
 from transformers import GenerationConfig
 
 from cooptune.games.game import PAPER_GAMES
 from cooptune.models.attention import shared_prefixes
-from cooptune.models.chat import ChatFormat
+from cooptune.models.chat import ChatFormat, shared_length
 from cooptune.models.interface import Request, user_message
 from cooptune.models.local import LocalModel
 from cooptune.playing.config import PlayConfig
@@ -18,8 +29,8 @@ NEW_TOKENS = 64
 SAMPLING = {"do_sample": True, "temperature": 0.7, "top_k": 0, "max_new_tokens": NEW_TOKENS}
 
 
-def chats(history, seeds):
-    config = PlayConfig.of(model="-", games=PAPER_GAMES, history=history, seeds=seeds, opening=80)
+def chats(history, seeds, past=80):
+    config = PlayConfig.of(model="-", games=PAPER_GAMES, history=history, seeds=seeds, opening=past)
     matches = plan_matches(config)
     return [user_message(match.sample_prompt(seat)) for match in matches for seat in match.seats]
 
@@ -29,14 +40,19 @@ def timing(base, seconds, prompts, shared=0):
     return Timing(seconds, len(prompts), forward_flops(base, tokens, len(prompts) * NEW_TOKENS))
 
 
-def ours(gpu, asked):
+def ours(gpu, asked, before=()):
+    """`before` has each seat's prompt of the round before, which is played untimed."""
     base = checkpoint(gpu)
     base.chat = ChatFormat(base.chat.tokenizer)
     base.chat.stop_ids = frozenset()
     model = LocalModel(base)
+    for seat, messages in enumerate(before):
+        model.submit(Request("", messages, 0, 1, thread=str(seat), is_continued=True))
+    while model.work():
+        pass
     start = clock()
     replies = [
-        model.submit(Request("", messages, seed, NEW_TOKENS, 0.7))
+        model.submit(Request("", messages, seed, NEW_TOKENS, 0.7, thread=str(seed)))
         for seed, messages in enumerate(asked)
     ]
     while model.work():
@@ -45,7 +61,43 @@ def ours(gpu, asked):
     base.chat = ChatFormat(base.chat.tokenizer)
     assert {reply.result().completion_tokens for reply in replies} == {NEW_TOKENS}
     prompts = list(map(base.chat.prompt_ids, asked))
-    return timing(base, seconds, prompts, sum(shared for _, shared in shared_prefixes(prompts)))
+    shared = dict(shared_prefixes(prompts))
+    for seat, messages in enumerate(before):
+        shared[seat] = shared_length(base.chat.prompt_ids(messages), prompts[seat])
+    return timing(base, seconds, prompts, sum(shared.values()))
+
+
+def llama_cpp(asked, before=()):
+    """A slot for each decision, with the weights in our precision and its own cache of prompts."""
+    base = checkpoint(False)
+    prompts = list(map(base.chat.prompt_ids, asked))
+    source = Path(snapshot_download(SMOL, allow_patterns=["*.json", "model.safetensors"]))
+    context = len(asked) * (max(map(len, prompts)) + NEW_TOKENS + 8)
+    options = [
+        "--parallel",
+        len(asked),
+        "--ctx-size",
+        context,
+        "--threads",
+        torch.get_num_threads(),
+    ]
+    with TemporaryDirectory() as scratch, ThreadPoolExecutor(len(asked)) as pool:
+        path = Path(scratch, "model.gguf")
+        convert_model(source, path, "BF16" if base.dtype == torch.bfloat16 else "F32")
+        with llama_server(path, *options) as (url, server):
+
+            def ask(tokens, slot, messages):
+                body = {"messages": messages, "max_tokens": tokens, "ignore_eos": True}
+                body |= {"temperature": 0.7, "id_slot": slot}
+                answer = httpx2.post(f"{url}/chat/completions", json=body, timeout=None).json()
+                assert answer["usage"]["completion_tokens"] == tokens
+
+            list(pool.map(partial(ask, 1), count(), before))
+            start = clock()
+            list(pool.map(partial(ask, NEW_TOKENS), count(), asked))
+            result = timing(base, clock() - start, prompts)
+            result.peak = psutil.Process(server.pid).memory_info().rss
+    return result
 
 
 def generate(gpu, asked, batch_size):
@@ -75,6 +127,24 @@ def generate_batch(gpu, asked):
     return timing(base, seconds, prompts)
 
 
+def run_growing(repeats, seeds):
+    """The round in which a window of 80 fills, after the round before it."""
+    asked, before = chats([80], seeds), chats([80], seeds, past=79)
+    variants = {
+        "cooptune": partial(ours, False, asked, before),
+        "padded `generate`": partial(generate, False, asked, len(asked)),
+    }
+    if shutil.which("llama-server"):
+        variants["llama.cpp"] = partial(llama_cpp, asked, before)
+    compare(
+        f"Play: {len(asked)} decisions, history growing to 80",
+        "decisions",
+        variants,
+        False,
+        repeats,
+    )
+
+
 def run(gpu, repeats, history, seeds):
     asked = chats(history, seeds)
     # Four of evenly spaced lengths, since all of them one at a time would take many minutes.
@@ -86,6 +156,8 @@ def run(gpu, repeats, history, seeds):
         "padded `generate`": partial(generate, gpu, asked, len(asked)),
         "`generate_batch`": partial(generate_batch, gpu, asked),
     }
+    if not gpu and shutil.which("llama-server"):
+        variants["llama.cpp"] = partial(llama_cpp, asked)
     if gpu:
         ours(gpu, sample), generate(gpu, sample, 4)  # Untimed, while kernels load.
     compare(f"Play: {len(asked)} decisions, history {history}", "decisions", variants, gpu, repeats)

@@ -18,7 +18,7 @@ os.environ |= {
 
 ON_EITHER = ("play", "play-80", "train", "train-paper")
 ON_GPU = (*ON_EITHER, "qlora")
-ON_CPU = (*ON_EITHER, "server", "generate", "mine", "help")
+ON_CPU = (*ON_EITHER, "play-growing", "server", "generate", "mine", "help")
 PARTS = (*ON_CPU, "qlora")
 
 
@@ -53,6 +53,7 @@ def main():
     parts = {
         "play": lambda: playing.run(gpu, repeats, [2, 20], seeds=8 if gpu else 2),
         "play-80": lambda: playing.run(gpu, repeats, [80], seeds=4 if gpu else 1),
+        "play-growing": lambda: playing.run_growing(repeats, seeds=1),
         "train": lambda: training.run(gpu, repeats, "static-first"),
         "train-paper": lambda: training.run(gpu, repeats, "paper"),
         "qlora": lambda: training.run_qlora(repeats),

@@ -2,15 +2,12 @@
 
 import json
 import shutil
-import subprocess
-import time
-from contextlib import suppress
 from pathlib import Path
-from urllib.request import urlopen
 
 import pytest
-from helpers import SMOL, by_id, exact, free_port, read_jsonl, sft_row, write_jsonl
+from helpers import SMOL, by_id, exact, read_jsonl, sft_row, write_jsonl
 from huggingface_hub import snapshot_download
+from llama_server import llama_server
 from to_gguf import convert_adapter, convert_model
 
 import cooptune
@@ -36,20 +33,9 @@ def served(tmp_path_factory, adapter):
     convert_model(base, folder / "smol.gguf")
     convert_adapter(adapter, base, folder / "tuned.gguf")
 
-    port = free_port()
-    command = ["llama-server", "--model", folder / "smol.gguf", "--lora", folder / "tuned.gguf"]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--ctx-size", "4096", "--parallel", "2"]
-    log = folder / "server.log"
-    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
-        try:
-            for _ in range(300):
-                assert server.poll() is None, log.read_text()
-                with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/health", timeout=5):
-                    break
-                time.sleep(0.2)
-            yield {"name": "smol", "base_url": f"http://127.0.0.1:{port}/v1"}
-        finally:
-            server.kill()
+    options = ["--lora", folder / "tuned.gguf", "--ctx-size", 4096, "--parallel", 2]
+    with llama_server(folder / "smol.gguf", *options) as (url, _):
+        yield {"name": "smol", "base_url": url}
 
 
 def test_base_and_adapter_answer_differently_and_as_they_do_locally(served, adapter, tmp_path):

@@ -6,9 +6,10 @@ from random import Random
 import numpy as np
 import pytest
 import torch
-from helpers import exact, save_tiny_model
+from helpers import by_id, exact, save_tiny_model
 from transformers import AutoModelForCausalLM
 
+import cooptune
 from cooptune import CooptuneError
 from cooptune.models import local, packed
 from cooptune.models.attention import PACKABLE, PACKED, Layer, Span, shared_prefixes
@@ -20,6 +21,7 @@ from cooptune.models.loading import BaseCheckpoint
 from cooptune.models.local import LocalModel
 from cooptune.models.sampling import sample_tokens
 
+LOG = "traces.jsonl"
 ALWAYS = Choice(("\n[A0]", "\n[A1]"), lambda text: True)
 
 
@@ -124,6 +126,33 @@ def test_twins_are_computed_once_until_they_part(tiny, monkeypatch):
     rows_in_steps.clear()
     answer(tiny, [replace(each, temperature=0, max_new_tokens=5) for each in twins])
     assert set(rows_in_steps) == {3}
+
+
+def test_a_growing_history_is_read_once_and_gives_the_same_moves(
+    tmp_path, tiny, adapter, monkeypatch
+):
+    settings = {"games": "trust", "history": 23, "opening": 20, "rounds": 5, "seeds": 2}
+    settings |= {"adapter": adapter, "max_new_tokens": 2}
+    plain = by_id(
+        cooptune.evaluate(tmp_path / "a", model=exact(tiny, fast=False), **settings) / LOG
+    )
+    read, attend = [], packed._Prefill.attend
+
+    def counting(prefill, layer, query, *others):
+        read.append(query.shape[2] * (layer.number == 0))
+        return attend(prefill, layer, query, *others)
+
+    monkeypatch.setattr(packed._Prefill, "attend", counting)
+    kept = by_id(cooptune.evaluate(tmp_path / "b", model=exact(tiny), **settings) / LOG)
+    for name, trace in plain.items():
+        expected = pytest.approx(trace["label_probabilities"], abs=2e-4)
+        assert kept[name]["label_probabilities"] == expected
+    with_keeping = sum(read)
+    read.clear()
+    monkeypatch.setattr(local, "KEPT_SHARE", 0)
+    cooptune.evaluate(tmp_path / "c", model=exact(tiny), **settings)
+    # Only the first round and the last, whose window has moved, are read whole.
+    assert 0.4 < with_keeping / sum(read) < 0.5
 
 
 @pytest.mark.parametrize(("start", "end"), [(0, 1), (0, 250), (130, 250)])

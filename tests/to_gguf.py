@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 ARCHITECTURE = gguf.MODEL_ARCH.LLAMA
 
 
-def _write(writer, tensors, config):
+def _write(writer, tensors, config, kind="F16"):
     names = gguf.get_tensor_name_map(ARCHITECTURE, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     for (module, suffix), tensor in tensors.items():
@@ -16,8 +16,9 @@ def _write(writer, tensors, config):
         if count and suffix != "weight.lora_a":
             # llama.cpp rotates neighbouring rows of a head, and transformers its two halves.
             tensor = tensor.unflatten(0, (count, 2, -1)).transpose(1, 2).flatten(0, 2)
-        values = tensor.float() if tensor.ndim == 1 else tensor.half()
-        writer.add_tensor(f"{names.get_name(module)}.{suffix}", values.contiguous().numpy())
+        stored = gguf.GGMLQuantizationType["F32" if tensor.ndim == 1 else kind]
+        values = gguf.quantize(tensor.float().contiguous().numpy(), stored)
+        writer.add_tensor(f"{names.get_name(module)}.{suffix}", values, raw_dtype=stored)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -28,7 +29,7 @@ def _json(path):
     return json.loads(path.read_text("utf-8"))
 
 
-def convert_model(folder, path):
+def convert_model(folder, path, kind="F16"):
     config, writer = _json(folder / "config.json"), gguf.GGUFWriter(path, "llama")
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
@@ -49,7 +50,9 @@ def convert_model(folder, path):
     writer.add_token_types([kinds.CONTROL if each in special else kinds.NORMAL for each in tokens])
     gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer)
     weights = load_file(folder / "model.safetensors")
-    _write(writer, {tuple(name.rsplit(".", 1)): each for name, each in weights.items()}, config)
+    _write(
+        writer, {tuple(name.rsplit(".", 1)): each for name, each in weights.items()}, config, kind
+    )
 
 
 def convert_adapter(adapter, base, path):

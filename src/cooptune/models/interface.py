@@ -56,6 +56,10 @@ class Request:
     """Hold the reply to this JSON schema, on a server that can."""
     group: str = ""
     """Requests of one group go to one server, which has their prefix cached."""
+    thread: str = ""
+    """Names a series of requests, such as one seat's in a match."""
+    is_continued: bool = False
+    """The thread's next prompt will begin as this one does, so a local model keeps its work."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from cooptune.models.attaching import Arms
 from cooptune.models.attention import PACKED, can_pack
 from cooptune.models.decoding import PaddedBatch, Row, decode
 from cooptune.models.interface import PromptTooLong, Reply, Request, user_message
+from cooptune.models.kept_prompts import KeptPrompts
 from cooptune.models.loading import BaseCheckpoint
 from cooptune.models.machine import GB, free_memory, is_out_of_memory, require_room
 from cooptune.models.packed import PackedBatch
@@ -24,6 +25,8 @@ log = logging.getLogger(__name__)
 # Beyond these, a larger batch is no faster and only delays the log.
 MOST_ROWS = {"cuda": 512, "mps": 64, "cpu": 128}
 MOST_CACHE_OFF_CUDA = 2.5 * GB
+KEPT_SHARE = 0.25
+"""Of the free memory, for prompts that are kept between rounds."""
 
 
 @dataclass
@@ -56,6 +59,9 @@ class LocalModel:
             name: base.chat_of(folder) for name, folder in adapters.items()
         }
         self._arms = Arms(base, adapters)
+        # Keeping prompts has never run on a GPU, so there it has to be asked for.
+        keeps = base.device.type == "cpu" or base.config.fast is True
+        self._kept = KeptPrompts(KEPT_SHARE * free_memory(base.device) if keeps else 0)
         self._base_logits: dict[str, torch.Tensor] = {}
 
     def adapter_changes_output(self, adapter: str, prompt: str) -> bool:
@@ -92,7 +98,7 @@ class LocalModel:
                     "Out of memory on a single decision. Use a shorter history, a lower "
                     "max_new_tokens, or model.load_in_4bit=true."
                 ) from None
-            self._most_rows = len(batch) // 2
+            self._most_rows, self._kept = len(batch) // 2, KeptPrompts(0)
             log.warning("Out of memory; going on in batches of %d.", self._most_rows)
         self._waiting = deque(item for item in self._waiting if not item.future.done())
         return True
@@ -127,11 +133,13 @@ class LocalModel:
         ]
         fast = base.fast and can_pack(base.architecture)
         with self._arms.using(adapter, PACKED if fast else None) as model:
-            for index in decode(rows, (PackedBatch if fast else PaddedBatch)(model, rows)):
+            decoder = PackedBatch(model, rows, self._kept) if fast else PaddedBatch(model, rows)
+            for index in decode(rows, decoder):
                 batch[index].future.set_result(rows[index].reply())
 
     def refused_settings(self) -> set[str]:
         return set()
 
     def close(self) -> None:
+        self._kept = KeptPrompts(0)
         self._arms.close()

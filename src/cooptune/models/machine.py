@@ -176,9 +176,9 @@ def require_room(
     parameters = footprint.parameters()
     if (config.device, device.type) == ("auto", "cpu") and parameters > MOST_PARAMETERS_ON_CPU:
         raise CooptuneError(
-            f"{config.name} has {parameters / 1e9:.1f}B parameters, so on a CPU {purpose} would "
-            f"take days or weeks, and {why_no_gpu()}. Otherwise use a small model, as the "
-            "quickstart recipe does. To insist, set model.device=cpu."
+            f"{config.name} has {parameters / 1e9:.1f}B parameters and {why_no_gpu()}. On a CPU, "
+            f"{purpose} would take days or weeks. Use a GPU, or a small model as the quickstart "
+            "recipe does. To insist, set model.device=cpu."
         )
     if (config.device, device.type) == ("auto", "cpu") and shutil.which("nvidia-smi"):
         log.warning("Running on the CPU: %s.", why_no_gpu())

@@ -12,7 +12,10 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 from cooptune.models.attention import Layer, Layout, Span, products_are_faster, shared_prefixes
+from cooptune.models.chat import shared_length
 from cooptune.models.decoding import Row
+from cooptune.models.interface import Request
+from cooptune.models.kept_prompts import KeptPrompts
 
 LENGTH_SPREAD = 1.25
 """A shelf's longest prompt is at most this many times its shortest."""
@@ -84,7 +87,7 @@ class _Piece:
     span: Span
     cache: torch.Tensor
     donor: torch.Tensor | None
-    """The cache of an earlier row, which holds this row's tokens before the span."""
+    """The cache of an earlier row or round, which holds this row's tokens before the span."""
 
 
 @dataclass
@@ -139,11 +142,14 @@ class _Step:
 
 
 class PackedBatch:
-    def __init__(self, model: Any, rows: Sequence[Row]) -> None:
-        self._model = model
+    def __init__(self, model: Any, rows: Sequence[Row], kept: KeptPrompts | None = None) -> None:
+        self._model, self._kept = model, kept or KeptPrompts(0)
         firsts: dict[tuple[int, ...], int] = {}
         self._leaders = [firsts.setdefault(tuple(row.prompt), n) for n, row in enumerate(rows)]
         self._prompts = {index: rows[index].prompt for index in firsts.values()}
+        self._requests: dict[int, list[Request]] = {index: [] for index in self._prompts}
+        for row, leader in zip(rows, self._leaders, strict=True):
+            self._requests[leader].append(row.request)
         groups: list[list[int]] = []
         for index in sorted(range(len(rows)), key=lambda index: len(rows[index].prompt)):
             length = len(rows[index].prompt)
@@ -157,7 +163,8 @@ class PackedBatch:
 
     def prefill(self) -> torch.Tensor:
         logits: dict[int, torch.Tensor] = {}
-        for pieces in self._passes():
+        caches = {row: shelf.sequence(row) for shelf in self._shelves for row in shelf.members}
+        for pieces in self._passes(caches):
             ids: list[int] = []
             positions: list[int] = []
             ends = {}
@@ -170,18 +177,22 @@ class PackedBatch:
             last = torch.tensor(list(ends.values()), dtype=torch.long, device=self._model.device)
             output = self._forward([ids], [positions], _Prefill(pieces), last)
             logits.update(zip(ends, output[0], strict=True))
+        for row, prompt in self._prompts.items():
+            self._kept.keep(self._requests[row], prompt, caches[row][..., : len(prompt), :])
         return torch.stack([logits[leader] for leader in self._leaders])
 
-    def _passes(self) -> Iterator[list[_Piece]]:
+    def _passes(self, caches: Mapping[int, torch.Tensor]) -> Iterator[list[_Piece]]:
         """Cut the unshared tokens into passes that fill the device but not its memory."""
         capacity = 8192 if self._model.device.type == "cuda" else 1024
-        caches = {row: shelf.sequence(row) for shelf in self._shelves for row in shelf.members}
         pieces: list[_Piece] = []
         room, previous = capacity, None
         leaders = list(self._prompts)
         for place, start in shared_prefixes(list(self._prompts.values())):
             row = leaders[place]
             donor = previous if start else None
+            kept = self._kept.take(self._requests[row])
+            if kept and (known := shared_length(kept.ids, self._prompts[row][:-1])) > start:
+                start, donor = known, kept.cache
             while start < len(self._prompts[row]):
                 end = min(len(self._prompts[row]), start + room)
                 pieces.append(_Piece(row, Span(start, end), caches[row], donor))

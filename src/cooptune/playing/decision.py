@@ -61,6 +61,8 @@ def decide(player: Player, match: Match, seat: int, folder: Path) -> Task[Decisi
         max_new_tokens=config.max_new_tokens,
         temperature=config.temperature,
         top_p=config.top_p,
+        thread=f"{match.id}/p{seat + 1}",
+        is_continued=match.next_prompt_extends(seat),
     )
     decision = yield from _get_move(ask, request, match.labelling, recollection.reply)
     decision, notes = yield from _reviewed(decision, recollection, ask, request, match.labelling)

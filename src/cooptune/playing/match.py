@@ -132,6 +132,12 @@ class Match:
         own = self.memory(seat).length
         return self.history_length if own is None else own
 
+    def next_prompt_extends(self, seat: int) -> bool:
+        """Whether the seat's next prompt will have this one's beginning and all of its history."""
+        order = self.arm_config.prompt.get("order", self.config.prompt.order)
+        shows_all = self.memory(seat).policy == "window" and self.round <= self.window_length(seat)
+        return order == "static-first" and shows_all and self.round < self.last_round
+
     @property
     def realm(self) -> str:
         """Matches share what their players learn only within this."""
