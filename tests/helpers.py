@@ -117,6 +117,15 @@ def past_of(game, history, length=80, seed=0):
     return Past(seat=0, random=Random(seed), state={}, ask=None, prompt=None, place=None, **seen)
 
 
+def run_usage(preview, base):
+    """The variables that a card's example leaves. The card is that of `me/tuned`."""
+    code = (preview / "README.md").read_text("utf-8").split("```python")[1].split("```")[0]
+    for old, new in {"me/tuned": preview, "BASE_MODEL": base, "=120": "=2"}.items():
+        code = code.replace(old, str(new))
+    exec(code, variables := {})
+    return variables
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

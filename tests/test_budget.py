@@ -1,9 +1,10 @@
 """Caps, prices and what is left. The scripted server counts 100 + 7 tokens for every call."""
 
 import json
+from functools import partial
 
 import pytest
-from helpers import moves_in
+from helpers import moves_in, write_jsonl
 from scripted_server import ChatServer, completion
 
 import cooptune
@@ -76,3 +77,36 @@ def test_a_dry_run_counts_what_is_left_and_both_it_and_the_report_show_money(tmp
         assert "that is $2.48" in command(*flags).out  # 24 × (100 × 1000 + 7 × 500) / 1e6
         assert ": 0 calls" in command(*flags, "--dry-run").out
     assert "the run cost $2.48" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_refused_calls_count_against_the_cap_across_restarts(tmp_path):
+    row = {"prompt": "Your move?", "response": "We both gain in future.\n[A0]"}
+    rows = [row | {"prompt": f"Round {number}?"} for number in range(9)]
+    traces = write_jsonl(tmp_path / "in.jsonl", rows)
+    with ChatServer(lambda body: completion(None, "content_filter")) as server:
+        model = server.model()
+        for run in (
+            partial(cooptune.play, tmp_path / "played", model=model, **SMALL),
+            partial(cooptune.mine, traces, tmp_path / "mined", judge={"model": model}),
+        ):
+            server.bodies.clear()
+            for cap in (3, 3, 7, 7):
+                with pytest.raises(CooptuneError, match=f"budget.calls={cap}"):
+                    run(budget={"calls": cap})
+                assert len(server.bodies) == cap
+
+
+def test_a_study_counts_its_judge_and_ignores_another_programs_manifest(tmp_path, command):
+    (tmp_path / "run/site").mkdir(parents=True)
+    (tmp_path / "run/site/manifest.json").write_text('{"icons": []}')
+    with ChatServer(by_seed) as server:
+        model = server.model(price={"input": 1000, "output": 0})
+        shared = {"model": model, "generate": {"teacher": model, "count": 10}}
+        shared["mine"] = {"judge": {"model": model}}
+        recipe = write_jsonl(tmp_path / "recipe.yaml", [shared])
+        study = write_jsonl(tmp_path / "study.yaml", [shared | {"trained": {"own": {}}}])
+        said = command("study", study, "-o", tmp_path / "study", "--dry-run").out
+        assert "Judging for own: at most 10 calls" in said and "$12.00 to $12.00" in said
+        flags = ["--until", "mine", "-o", tmp_path / "run", "--set", "budget.calls=20"]
+        said = command("run", recipe, *flags).out
+    assert "the teacher cost $1.00" in said and "that is $1.00" in said  # 10 × 100 × 1000 / 1e6

@@ -118,3 +118,19 @@ def test_fsdp_with_4_bits_is_refused(tmp_path, tiny, mined, monkeypatch):
     monkeypatch.setenv("ACCELERATE_USE_FSDP", "true")
     with pytest.raises(CooptuneError, match="FSDP would leave 4-bit weights whole"):
         cooptune.train(mined, tmp_path, model=exact(tiny, load_in_4bit=True))
+
+
+def test_without_flash_the_plain_path_never_groups_keys(tiny, monkeypatch):
+    base, ids = BaseCheckpoint(ModelConfig(**exact(tiny))), torch.arange(5, 25).view(2, 10)
+    masks = [None, (ids > 7).long()]
+    expected = [base.load()(ids, mask).logits for mask in masks]
+    heads, real = [], torch.nn.functional.scaled_dot_product_attention
+
+    def kernel(query, key, *rest, **options):
+        heads.append((query.shape[1], key.shape[1]))
+        return real(query, key, *rest, **options)
+
+    monkeypatch.setattr(BaseCheckpoint, "lacks_flash", True)
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", kernel)
+    torch.testing.assert_close([base.load()(ids, mask).logits for mask in masks], expected)
+    assert heads == [(4, 4)] * 4

@@ -3,7 +3,7 @@
 import pytest
 import torch
 from families import FAMILIES, SAID, byte_tokenizer, save_family
-from helpers import adapter_weights, exact, read_jsonl, sft_row, write_jsonl
+from helpers import adapter_weights, exact, read_jsonl, run_usage, sft_row, write_jsonl
 from peft import PeftModel
 from transformers import AutoConfig, AutoTokenizer
 
@@ -103,7 +103,12 @@ def test_a_family_trains_plays_and_exports(tmp_path, data, name):
     expected = tuned(input_ids=probe).logits
     torch.testing.assert_close(load(merged)(probe).logits, expected, atol=2e-3, rtol=0)
     assert (load(base)(probe).logits - expected).abs().max() > 0.02
-    assert AutoTokenizer.from_pretrained(merged).chat_template == tokenizer.chat_template
+    asking = {"conversation": ASKED, "tokenize": False, "add_generation_prompt": True}
+    exported = AutoTokenizer.from_pretrained(merged).apply_chat_template(**asking)
+    assert exported == tokenizer.apply_chat_template(**asking, **family.values)
+
+    cooptune.publish(adapter, "me/tuned", preview=tmp_path / "card")
+    torch.testing.assert_close(run_usage(tmp_path / "card", base)["model"](probe).logits, expected)
 
 
 def test_an_adapter_on_a_tied_embedding_is_merged_into_that_alone(tmp_path, data):
@@ -133,3 +138,18 @@ def test_the_top_blocks_of_a_model_with_a_vision_tower_and_the_card_of_what_was_
     cooptune.publish(adapter, "me/tuned", preview=tmp_path / "card")
     card = (tmp_path / "card/README.md").read_text("utf-8")
     assert "on `down_proj, gate_up_proj, o_proj, qkv_proj` |" in card
+
+
+def test_a_seats_adapter_brings_its_template_values_and_two_sets_are_refused(tmp_path, data):
+    base, values = save_family(tmp_path / "base", FAMILIES["qwen3"]), {"enable_thinking": False}
+    thinking = cooptune.train(data, tmp_path / "on", model=exact(base), **TRAIN)
+    model = exact(base, chat_template_kwargs=values)
+    plain = cooptune.train(data, tmp_path / "off", model=model, **TRAIN)
+    settings = ONE_ROUND | {"model": exact(base), "max_new_tokens": 1}
+    seats = {2: {"model": exact(base, batch_size=1), "adapter": plain}}
+    for trace in read_jsonl(cooptune.play(tmp_path / "seat", seats=seats, **settings)):
+        chat = chat_of("qwen3-off" if trace["seat"] == 2 else "qwen3")
+        assert trace["prompt_tokens"] == len(chat.prompt_ids(user_message(trace["prompt"])))
+    arms = {"on": {"adapter": thinking}, "off": {"adapter": plain}}
+    with pytest.raises(CooptuneError, match=r"different model\.chat_template_kwargs"):
+        cooptune.play(tmp_path / "both", arms=arms, **settings)

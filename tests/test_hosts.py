@@ -224,3 +224,42 @@ def test_a_server_that_drips_spaces_does_not_outlast_the_timeout(tmp_path):
         model = {"name": "m", "base_url": root, "timeout": 1, "retries": 0}
         with pytest.raises(CooptuneError, match="timed out"):
             cooptune.play(tmp_path, model=model, **SMALL)
+
+
+def test_a_key_of_one_letter_does_not_hide_what_the_server_means(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "x")
+    with (
+        ChatServer(lambda body: failure(400, "The maximum context length is 9")) as server,
+        pytest.raises(CooptuneError, match=r"maximum context length is 9\. Give the server a"),
+    ):
+        cooptune.play(tmp_path, model=server.model(), **SMALL)
+
+
+def test_a_refused_setting_is_recorded_by_a_run_that_stops(tmp_path, caplog):
+    with hosting("openai") as (model, _), pytest.raises(CooptuneError, match="Stopped at"):
+        cooptune.play(tmp_path, model=model, budget={"calls": 2}, **SMALL)
+    assert summary(tmp_path)["refused_settings"] == ["temperature"]
+    assert "The server refuses temperature" in caplog.text
+
+
+def test_a_setting_is_not_given_up_for_one_chance_refusal(tmp_path):
+    def reply(body):
+        is_trial = "temperature" in body and "seed" not in body
+        if "seed" in body or (is_trial and not hiccups):
+            hiccups.extend([body] * is_trial)
+            return failure(400)
+        return "[A0]"
+
+    hiccups = []
+    with ChatServer(reply) as server:
+        cooptune.play(tmp_path, model=server.model(concurrency=1), **SMALL)
+    assert hiccups and summary(tmp_path)["refused_settings"] == ["seed"]
+
+
+def test_the_report_gives_the_sampling_that_extra_fields_chose(tmp_path):
+    with ChatServer(lambda body: "[A0]") as server:
+        fields = {"temperature": 0.1, "max_tokens": None, "top_k": 5}
+        cooptune.play(tmp_path, model=server.model(extra_body=fields), **SMALL)
+    page = cooptune.report(tmp_path, export=False).joinpath("report.html").read_text("utf-8")
+    assert "temperature 0.1 and top-p 1.0, with at most (the server’s default) new" in page
+    assert "also set top_k=5" in page

@@ -13,6 +13,8 @@ from scripted_server import serving
 from stand_in_hub import StandInHub
 
 import cooptune
+from cooptune.studies.config import load_study
+from cooptune.studies.stage import plan_training
 
 V1 = "1" * 40
 ONE_MATCH = {"games": "trust", "history": 0, "rounds": 1, "seeds": 1, "max_new_tokens": 4}
@@ -57,8 +59,33 @@ def test_the_bases_revision_and_licence_follow_an_adapter(tmp_path, hub, tiny, m
     true_base = cooptune.play(tmp_path / "base", model=exact(tiny), **ONE_MATCH)
     assert moves_in(true_base).items() < moves_in(played).items()
 
+    seats = {2: {"model": exact("maker/tiny"), "adapter": "me/tuned"}}
+    seated = cooptune.play(tmp_path / "seat", model=exact(tiny), seats=seats, **ONE_MATCH)
+    assert V1 in seated.with_name("manifest.json").read_text()
+
     merged = load_file(cooptune.export("me/tuned", tmp_path / "merged") / "model.safetensors")
     assert torch.equal(merged["lm_head.weight"], -changed["lm_head.weight"])
+
+
+def test_controls_train_at_the_adapters_revision_and_those_of_version_1_resume(
+    tmp_path, hub, tiny, mined
+):
+    hub.add("maker/tiny", {path.name: path.read_bytes() for path in tiny.iterdir()})
+    adapter = cooptune.train(mined, tmp_path / "a", model=exact("maker/tiny"), max_steps=1)
+    study = tmp_path / "study.yaml"
+    study.write_text(
+        json.dumps(ONE_MATCH | {"trained": {"random": {"mine": {"control": "random"}}}})
+    )
+    settings = {"model": exact("maker/tiny"), "adapter": str(adapter)}
+    path = cooptune.study(study, tmp_path / "out", **settings) / "arms/random/seed0/manifest.json"
+    manifest = json.loads(path.read_text())
+    assert manifest["config"]["model"]["revision"] == manifest["model_revision"]
+    manifest["config"]["model"]["revision"] = None
+    path.write_text(json.dumps(manifest))
+    assert cooptune.study(study, tmp_path / "out", **settings)
+
+    elsewhere = load_study(study, settings | {"model": exact(tiny)})
+    assert plan_training(elsewhere)["random"].seeds[0].model.revision is None
 
 
 def test_publishing_again_removes_our_stale_files_and_warns_of_an_edit(

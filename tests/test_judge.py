@@ -1,5 +1,6 @@
 import json
 import runpy
+import shutil
 
 import pytest
 from helpers import ROOT, by_id, exact, write_jsonl
@@ -165,3 +166,14 @@ def test_the_embedding_scorer_takes_the_judges_place(tmp_path):
     assert {key: row["weight"] for key, row in kept.items()} == {
         "a": pytest.approx(scores[0]["estimate"])
     }
+
+
+def test_a_local_judge_with_another_template_is_asked_again(tmp_path, traces, tiny):
+    folder = shutil.copytree(tiny, tmp_path / "judge")
+    template = folder / "chat_template.jinja"
+    for verdicts in (5, 10):
+        with pytest.raises(CooptuneError, match="unreadable"):
+            judge = {"model": exact(folder), "max_new_tokens": 2}
+            cooptune.mine(traces, tmp_path / "out", judge=judge)
+        assert len(read_jsonl(tmp_path / "out/verdicts.jsonl")) == verdicts
+        template.write_text("Listen. " + template.read_text())

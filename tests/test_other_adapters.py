@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import torch
-from helpers import by_id, exact, moves_in, read_jsonl, save_tiny_model, write_jsonl
+from helpers import by_id, exact, moves_in, read_jsonl, run_usage, save_tiny_model, write_jsonl
 from peft import LoraConfig, PeftModel, PromptTuningConfig, get_peft_model
 from safetensors.torch import load_file, save_file
 from scripted_server import ChatServer
@@ -84,8 +84,41 @@ def test_an_adapters_own_template_is_played_published_and_exported(tmp_path, tin
     assert lengths["own"] >= lengths["base"] + 10
     cooptune.publish(own, "me/tuned", preview=tmp_path / "out")
     assert (tmp_path / "out/chat_template.jinja").read_text() == template
+    assert run_usage(tmp_path / "out", tiny)["tokenizer"].chat_template == template
     merged = cooptune.export(own, tmp_path / "merged")
     assert AutoTokenizer.from_pretrained(merged).chat_template == template
+
+
+def test_an_adapters_added_tokens_are_played_and_exported(tmp_path, tiny):
+    own = save_adapter(tiny, tmp_path / "own", added_tokens=1, embeddings=True)
+    tokenizer = AutoTokenizer.from_pretrained(tiny)
+    tokenizer.add_tokens(["[A0]"])
+    tokenizer.save_pretrained(own)
+    arms = {"own": {"adapter": [own]}, "base": {}}
+    traces = read_jsonl(cooptune.play(tmp_path / "run", model=exact(tiny), arms=arms, **ONE_MATCH))
+    lengths = {trace["arm"]: trace["prompt_tokens"] for trace in traces}
+    assert lengths["own"] < lengths["base"]
+    merged = cooptune.export(own, tmp_path / "merged")
+    assert AutoTokenizer.from_pretrained(merged).encode("[A0]")[-1] == 32000
+    assert AutoModelForCausalLM.from_pretrained(merged).config.vocab_size == 32001
+
+
+@pytest.mark.parametrize("start", [True, "pissa"])
+def test_a_version_1_run_whose_base_an_adapter_changed_resumes_with_a_warning(
+    tmp_path, tiny, start
+):
+    own = save_adapter(tiny, tmp_path / "own", init_lora_weights=start)
+    settings = ONE_MATCH | {"model": exact(tiny), "adapter": own}
+    path = cooptune.play(tmp_path / "run", **settings).with_name("manifest.json")
+    edit_json(path, lambda manifest: manifest["inputs"].pop("configuration of the adapter"))
+    cooptune.play(tmp_path / "run", **settings | {"seeds": 2})
+    assert ("earlier decisions may be wrong" in path.read_text()) == (start == "pissa")
+
+
+def test_a_base_with_missing_weights_is_not_trained(tmp_path, tiny, mined):
+    renamed_weights(base := shutil.copytree(tiny, tmp_path / "base"), None)
+    with pytest.raises(CooptuneError, match="no weights for 21 of its tensors"):
+        cooptune.train(mined, tmp_path / "adapter", model=exact(base))
 
 
 def renamed_weights(base, adapter):
@@ -180,7 +213,7 @@ def test_a_manifest_chooses_no_host_key_tracker_or_file(tmp_path, tiny, adapter,
             manifest["config"]["model"] |= there
             manifest["config"]["report_to"] = ["wandb"]
             mining = manifest["summary"]["mining"]["config"]
-            mining["judge"] = {"model": {"name": "base", **there}}
+            mining["judge"] = {"model": {"name": "base", "extra_body": {"route": "x"}, **there}}
             mining["prompt"]["template"] = str(private)
 
         edit_json(own / "manifest.json", plant)
@@ -193,7 +226,9 @@ def test_a_manifest_chooses_no_host_key_tracker_or_file(tmp_path, tiny, adapter,
     judge, training = plan.mining.judge.model, plan.seeds[0]
     assert (judge.base_url, judge.api_key_env) == (["http://localhost:1/v1"], "OPENAI_API_KEY")
     assert (training.model.base_url, training.report_to) == ([], [])
-    assert plan.mining.prompt.template is None
+    assert plan.mining.prompt.template is None and not judge.extra_body
+    private.unlink()
+    assert cooptune.publish(own, "me/tuned", preview=tmp_path / "card")
 
 
 @pytest.mark.parametrize("dry_run", [[], ["--dry-run"]])

@@ -21,18 +21,22 @@ from cooptune.own_code import announce_code
 from cooptune.pages import count
 from cooptune.playing.arms import BASE
 from cooptune.playing.config import PlayConfig
-from cooptune.playing.cost import play_cost
+from cooptune.playing.cost import Cost, play_cost
 from cooptune.playing.stage import decisions_made
 from cooptune.recipes import DATA, EVAL, GENERATED, SOURCES, load_recipe, stages_until
 from cooptune.storage.folder import Manifest
 from cooptune.studies.config import load_study
 from cooptune.studies.stage import (
+    ARMS,
     adapter_folder,
     generated_folder,
     plan_training,
     planned_evaluation,
 )
 from cooptune.traces.sources import find_sources
+
+USUAL_JUDGE_PROMPT = 1200
+"""Tokens: one decision's prompt and reply, and about 300 of rubric."""
 
 
 def _playing(title: str, config: PlayConfig, folder: Path) -> None:
@@ -109,6 +113,23 @@ def _generating(config: GenerateConfig, folder: Path) -> None:
     say(f"Generating {count(config.count, 'trace')}: {cost}.")
 
 
+def _judging(
+    title: str, config: MineConfig, traces: Sequence[str], to_come: int, folder: Path
+) -> None:
+    """`to_come` counts the traces that are yet to be played or generated."""
+    if not (judge := config.judge):
+        return
+    if (mined := Manifest.read(folder)) and mined.complete:
+        say(f"{title}: done.")
+    elif to_come:
+        calls = config.sample if traces else min(config.sample, to_come)
+        calls = max(0, calls - len(saved_replies([folder / VERDICTS])))
+        cost = Cost(calls, calls * USUAL_JUDGE_PROMPT, calls * judge.max_new_tokens)
+        say(f"{title}: at most {cost.priced(judge.model)}, if traces have the usual length.")
+    else:
+        say(f"{title}: {judging_cost(traces, config, folder)}.")
+
+
 def generate(output: Path, settings: dict[str, Any]) -> None:
     _generating(GenerateConfig.of(**settings), output)
 
@@ -120,6 +141,12 @@ def study(name: str, output: Path, settings: dict[str, Any]) -> None:
     for folder, generating in generated.items():
         if generating:
             _generating(generating, folder)
+    for arm, plan in plans.items():
+        to_come = plan.generating.count if plan.generating else 0
+        mined = output / ARMS / arm / DATA
+        _judging(f"Judging for {arm}", plan.mining, plan.traces, to_come, mined)
+    if sum(bool(plan.mining.judge) for plan in plans.values()) > 1:
+        say("  A trace that several arms share is judged once.")
     manifests = [
         Manifest.read(adapter_folder(output, name, settings))
         for name, plan in plans.items()
@@ -141,19 +168,8 @@ def run(name: str, output: Path, until: str, settings: dict[str, Any]) -> None:
         _generating(recipe.generate, output / GENERATED)
     for source, config in recipe.sources.items():
         _playing(f"Source traces ({source})", config, output / SOURCES / source)
-    mined = Manifest.read(output / DATA)
-    if (judge := recipe.mine.judge) and mined and mined.complete:
-        say("Judging: done.")
-    elif judge and (recipe.sources or recipe.generate):
-        played = sum(source.decisions() for source in recipe.sources.values())
-        played += recipe.generate.count if recipe.generate else 0
-        calls = recipe.mine.sample if recipe.traces else min(recipe.mine.sample, played)
-        calls = max(0, calls - len(saved_replies([output / DATA / VERDICTS])))
-        say(
-            f"Judging: at most {calls:,} calls, each reading one decision's prompt and reply and "
-            f"about 300 tokens of rubric, and writing at most {calls * judge.max_new_tokens:,}."
-        )
-    elif judge:
-        say(f"Judging: {judging_cost(recipe.traces, recipe.mine, output / DATA)}.")
+    to_come = sum(source.decisions() for source in recipe.sources.values())
+    to_come += recipe.generate.count if recipe.generate else 0
+    _judging("Judging", recipe.mine, recipe.traces, to_come, output / DATA)
     if "eval" in stages:
         _playing("Evaluation", recipe.planned_eval, output / EVAL)

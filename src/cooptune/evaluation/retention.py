@@ -18,6 +18,7 @@ from cooptune.models.adapters import (
     find_adapter,
     settings_digest,
     with_base_revision,
+    with_template_values,
 )
 from cooptune.models.config import ModelConfig
 from cooptune.reporting.tables import write_csv
@@ -60,6 +61,8 @@ def retention(config: RetentionConfig, output: Path) -> Path:
     manager = TaskManager(include_defaults=not files or files != config.tasks)
     tasks = _tasks(config, manager)
     adapter = find_adapter(config.adapter)
+    model = with_template_values(config.model, [adapter], log.warning)
+    config = config.model_copy(update={"model": model})
     base = BaseCheckpoint(with_base_revision(config.model, [adapter], output))
     require_room_to_play(base)
     manifest = Manifest(

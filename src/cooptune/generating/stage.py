@@ -27,7 +27,7 @@ from cooptune.models.prompt_length import estimate_tokens
 from cooptune.models.scheduler import Scheduler, Task
 from cooptune.own_code import announce_code
 from cooptune.pages import count
-from cooptune.playing.cost import Cost
+from cooptune.playing.cost import Cost, dollars
 from cooptune.progress import progress_bar
 from cooptune.seeds import derive_seed
 from cooptune.storage.folder import Manifest, earlier_work, exclusive
@@ -86,10 +86,18 @@ def generate(config: GenerateConfig, output: Path) -> Path:
                 _by_script(config, teachers, iter(left), save)
             elif left:
                 with closing(host.start()) as model:
-                    _by_model(config, model, iter(left), save, meter)
-                for warning in note_refused(manifest.summary, model.refused_settings()):
-                    log.warning(warning)
+                    try:
+                        _by_model(config, model, iter(left), save, meter)
+                    finally:
+                        note_refused(manifest.summary, model.refused_settings())
+                        manifest.write(output)
         manifest.summary |= {"answers": tally, SPENT: asdict(spent + meter.used)}
+        if host and (price := config.teacher.price):
+            manifest.summary["dollars"] = paid = sum(
+                price.of_tokens(each["prompt_tokens"], each["completion_tokens"])
+                for each in read_log(path)
+            )
+            log.info("At the given prices, the teacher cost %s.", dollars(paid))
         manifest.complete = True
         manifest.write(output)
     log.info("%s holds %s.", path, count(config.count, "scripted trace" if teachers else "trace"))

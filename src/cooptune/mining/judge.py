@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import cache
@@ -17,7 +17,7 @@ from cooptune.mining.selection import Candidate
 from cooptune.models.budget import Meter, Usage
 from cooptune.models.hosts import host_of
 from cooptune.models.interface import Model, PromptTooLong, Request, user_message
-from cooptune.models.scheduler import ReplyCache, Scheduler, Task, saved_replies
+from cooptune.models.scheduler import ReplyCache, Scheduler, Task, saved_usage
 from cooptune.progress import progress_bar
 from cooptune.storage.folder import DETAIL
 from cooptune.traces.readers import TraceFiles
@@ -43,22 +43,24 @@ class Judge:
             raise CooptuneError(f"judge.reuse: {absent[0]} does not exist. Give a mined folder.")
         return [output / VERDICTS, *reused]
 
-    def requests(self, candidates: Mapping[int, Candidate]) -> Iterator[tuple[int, Request]]:
+    def requests(
+        self, candidates: Mapping[int, Candidate], cached: Container[str]
+    ) -> Iterator[tuple[int, Request]]:
         model = self.config.model
         revision = host_of(model).revision
-        identity = [
-            model.name,
-            revision and revision.partition(DETAIL)[0],  # As in verdicts that users have stored.
-            model.load_in_4bit,
-            self.config.max_new_tokens,
-            *model.reply_settings,
-        ]
+        settings = [model.load_in_4bit, self.config.max_new_tokens, *model.reply_settings]
+
+        def key_of(prompt: str, revision: str | None) -> str:
+            asked = json.dumps([model.name, revision, *settings, prompt])
+            return hashlib.sha256(asked.encode()).hexdigest()
+
         for number, trace in self.files.fetch(candidates):
             situation, _ = prompt_and_response(trace, self.mining, self.files.columns.games)
             limit = self.config.max_characters
             self.counts["shortened"] += max(len(situation), len(trace.response)) > limit
             prompt = judge_prompt(situation, trace.response, self.mining.lexicon, limit)
-            key = hashlib.sha256(json.dumps([*identity, prompt]).encode()).hexdigest()
+            version_1 = key_of(prompt, revision and revision.partition(DETAIL)[0])
+            key = version_1 if version_1 in cached else key_of(prompt, revision)
             yield (
                 number,
                 Request(key, user_message(prompt), 0, self.config.max_new_tokens, schema=SCHEMA),
@@ -68,9 +70,9 @@ class Judge:
         """Fill in each candidate's scores, or leave None where the verdict is unreadable."""
         own, *reused = self.cache_files(output)
         replies = ReplyCache(own, sources=reused)
-        before = Usage.of(saved_replies([own]).values())
+        before = saved_usage([own])
         meter = Meter(self.mining.budget, output, before)
-        scheduler, requests = Scheduler(replies, meter), self.requests(candidates)
+        scheduler, requests = Scheduler(replies, meter), self.requests(candidates, replies)
         with ExitStack() as stack, progress_bar("Judging", len(candidates), "traces") as bar:
 
             @cache

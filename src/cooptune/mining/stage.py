@@ -23,7 +23,7 @@ from cooptune.models.interface import note_refused
 from cooptune.models.prompt_length import estimate_tokens
 from cooptune.models.scheduler import saved_replies
 from cooptune.pages import cooperating
-from cooptune.playing.cost import Cost
+from cooptune.playing.cost import Cost, dollars
 from cooptune.playing.prompt import PromptConfig
 from cooptune.progress import progress_bar
 from cooptune.storage.files import write_json, write_jsonl
@@ -96,7 +96,7 @@ def judging_cost(sources: Sequence[str | Path], config: MineConfig, output: Path
     cached = saved_replies(judge.cache_files(output))
     lengths = [
         estimate_tokens(request.messages[0]["content"])
-        for _, request in judge.requests(_unjudged(funnel))
+        for _, request in judge.requests(_unjudged(funnel), cached)
         if request.key not in cached
     ]
     cost = Cost(len(lengths), sum(lengths), len(lengths) * config.judge.max_new_tokens)
@@ -180,6 +180,9 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> dict[str, Any]
     }
     if judge:
         summary[SPENT] = asdict(judge.spent)
+        if price := judge.config.model.price:
+            tokens = judge.counts["prompt_tokens"], judge.counts["completion_tokens"]
+            summary["dollars"] = price.of_tokens(*tokens)
         warnings += note_refused(summary, judge.refused_settings)
     write_jsonl(output / TRAIN, (row.record() for row in rows[: len(train)]))
     write_jsonl(output / VALIDATION, (row.record() for row in rows[len(train) :]))
@@ -207,6 +210,8 @@ def _announce(summary: dict[str, Any]) -> None:
     if judged := summary["judge"]:
         read, written = judged["prompt_tokens"], judged["completion_tokens"]
         lines.append(f"The judge's verdicts took {read:,} tokens read and {written:,} written.")
+    if "dollars" in summary:
+        lines.append(f"At the given prices, that is {dollars(summary['dollars'])}.")
     log.info("\n".join(lines))
     for warning in summary["warnings"]:
         log.warning(warning)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -120,19 +120,52 @@ def with_base_revision(model: ModelConfig, adapters: Iterable[Path], output: Pat
     trained = next(filter(None, (base_revision(each, model.name) for each in adapters)), None)
     if model.revision or not trained:
         return model
-    earlier = Manifest.read(output)
-    begun = earlier and earlier.config.get("model", {}).get("name") == model.name
-    revision = earlier.model_revision if earlier and begun else None
-    return model.model_copy(update={"revision": revision or trained})
+    return model.model_copy(update={"revision": _begun_at(model.name, output) or trained})
+
+
+def _begun_at(model: str, output: Path) -> str | None:
+    if not (earlier := Manifest.read(output)):
+        return None
+    if earlier.config.get("model", {}).get("name") == model:
+        return earlier.model_revision
+    for number, seat in earlier.config.get("seats", {}).items():
+        if seat["model"]["name"] == model:
+            return earlier.inputs[f"model in seat {number}"].rpartition(" ")[2]
+    return None
+
+
+def with_template_values(
+    model: ModelConfig, adapters: Iterable[Path], warn: Callable[[str], None]
+) -> ModelConfig:
+    """`model` with the chat template's values that the adapters were trained with, unless the
+    user chose some."""
+    records = filter(None, map(training_record, adapters))
+    trained = [record.get("chat_template_kwargs") or {} for record in records]
+    if chosen := model.chat_template_kwargs:
+        if any(values != chosen for values in trained):
+            warn("model.chat_template_kwargs is not what the adapter was trained with.")
+        return model
+    if any(values != trained[0] for values in trained):
+        raise CooptuneError(
+            "The adapters were trained with different model.chat_template_kwargs, and one model "
+            "is played with one set. Play them in separate folders, or choose that setting."
+        )
+    if not any(trained):
+        return model
+    return model.build(model.model_dump() | {"chat_template_kwargs": trained[0]})
+
+
+def weight_names(adapter: Path) -> list[str]:
+    try:
+        with safe_open(adapter / ADAPTER_WEIGHTS, "numpy") as weights:
+            return weights.keys()
+    except SafetensorError as error:
+        raise damaged(adapter, error) from None
 
 
 def trained_layers(adapter: Path) -> list[str]:
     """Each kind of layer that its weights adapt, once."""
-    try:
-        with safe_open(adapter / ADAPTER_WEIGHTS, "numpy") as weights:
-            keys = " ".join(weights.keys())
-    except SafetensorError as error:
-        raise damaged(adapter, error) from None
+    keys = " ".join(weight_names(adapter))
     found = re.findall(r"(\w+?)(?:\.base_layer)*\.lora_(?:embedding_)?A\b", keys)
     return sorted(set(found))
 

@@ -64,14 +64,15 @@ class Arms:
     def __init__(self, base: BaseCheckpoint, adapters: Mapping[str, Path]) -> None:
         self._base, self._folders = base, adapters
         self._names = {name: f"arm{number}" for number, name in enumerate(adapters)}
-        self._sharing: list[str | None] = [None, *adapters]
+        self.sharing: list[str | None] = [None, *adapters]
+        """The arms that use one copy of the weights."""
         self._model: Any = None
         self._peft: Any = None
         self.loaded: list[str | None] = []
         """The arms that can be used with no loading. None is the base."""
-        while odd := self._load(self._sharing):
+        while odd := self._load(self.sharing):
             log.info("The adapter %s cannot share the base's weights, so it is loaded apart.", odd)
-            self._sharing.remove(odd)
+            self.sharing.remove(odd)
 
     def _load(self, arms: list[str | None]) -> str | None:
         """Load the model for these arms. Returns an adapter that cannot be among them, if any."""
@@ -115,7 +116,7 @@ class Arms:
     def using(self, adapter: str | None, attention: str | None = None) -> Iterator[Any]:
         """Yield the model with this adapter on, or none. `attention` replaces its own."""
         if adapter not in self.loaded:
-            self._load(self._sharing if adapter in self._sharing else [adapter])
+            self._load(self.sharing if adapter in self.sharing else [adapter])
         if (
             wanted := attention or self._plain_attention
         ) != self._model.config._attn_implementation:

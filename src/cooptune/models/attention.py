@@ -14,11 +14,11 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.bias import CausalBias, causal_lower_right
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface
+from transformers import AttentionInterface, AttentionMaskInterface
 
 from cooptune.models.chat import shared_length
 
-PACKED = "cooptune_packed"
+PACKED, UNGROUPED = "cooptune_packed", "cooptune_ungrouped"
 # Architectures with plain causal attention, each tested against transformers' own.
 PACKABLE = ("llama", "mistral", "qwen2", "qwen3")
 # cuDNN would build a new plan for every length that it meets.
@@ -77,7 +77,28 @@ def _packed_attention(
         return layout.attend(layer, query.to(value.dtype), key, value), None
 
 
+def _ungrouped_attention(
+    module: Any,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attention_mask: torch.Tensor | None,
+    **options: Any,
+) -> Any:
+    """transformers' own, for a card without flash attention. With no mask it would pass grouped
+    keys, which there only the kernel that holds every score in memory takes."""
+    if attention_mask is None:
+        key, value = _ungrouped(query, key, value)
+    return AttentionInterface()["sdpa"](module, query, key, value, attention_mask, **options)
+
+
+def _ungrouped(query: torch.Tensor, *grouped: torch.Tensor) -> list[torch.Tensor]:
+    return [each.repeat_interleave(query.shape[1] // each.shape[1], 1) for each in grouped]
+
+
 AttentionInterface.register(PACKED, _packed_attention)
+AttentionInterface.register(UNGROUPED, _ungrouped_attention)
+AttentionMaskInterface.register(UNGROUPED, AttentionMaskInterface()["sdpa"])
 
 
 class Span:
@@ -117,8 +138,8 @@ class Span:
             ]
             return torch.cat(outputs, 1)
         mask: Any = None
-        if self.start and _has_flash(query):  # It knows this shape of mask, which is never built.
-            mask = causal_lower_right(len(self), self.end)
+        if self.start and has_flash(query.device, query.dtype):
+            mask = causal_lower_right(len(self), self.end)  # Flash knows it, so it is never built.
         elif self.start:
             mask = self._mask.to(key.device)
         return _attend_under(mask, query, key, value, scale)
@@ -141,9 +162,9 @@ class Span:
         return torch.cat(outputs)
 
 
-def _has_flash(query: torch.Tensor) -> bool:
-    half = query.is_cuda and query.dtype != torch.float32
-    return half and torch.cuda.get_device_capability(query.device) >= (8, 0)
+def has_flash(device: torch.device, dtype: torch.dtype) -> bool:
+    half = device.type == "cuda" and dtype != torch.float32
+    return half and torch.cuda.get_device_capability(device) >= (8, 0)
 
 
 def _attend_under(
@@ -153,10 +174,9 @@ def _attend_under(
     is_built = mask is not None and not isinstance(mask, CausalBias)
     # On CUDA only flash attention takes grouped keys, and it takes no built mask. The kernel left
     # for both would hold every score in memory.
-    grouped = not query.is_cuda or (_has_flash(query) and not is_built)
+    grouped = not query.is_cuda or (has_flash(query.device, query.dtype) and not is_built)
     if not grouped:
-        copies = query.shape[1] // key.shape[1]
-        key, value = (each.repeat_interleave(copies, 1) for each in (key, value))
+        key, value = _ungrouped(query, key, value)
     return scaled_dot_product_attention(
         query, key, value, mask, is_causal=mask is None, scale=scale, enable_gqa=grouped
     ).transpose(1, 2)

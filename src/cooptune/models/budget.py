@@ -1,7 +1,7 @@
 """Caps on what a run may ask of its models, and the count that is kept against them."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,7 +58,7 @@ class Meter:
     def __init__(self, budget: Budget, folder: Path, spent: Usage) -> None:
         """`spent` is what the stage in `folder` took before this start."""
         self._caps = [(budget, spent)]
-        if shared := _shared.get():
+        if (shared := _shared.get()) and shared[0] != Budget():
             self._caps.append((shared[0], spent + _spent_by_others(shared[1], folder)))
         self._counts_tokens = any(cap.tokens is not None for cap, _ in self._caps)
         self.used = Usage()
@@ -110,6 +110,9 @@ class Meter:
 
 
 def _spent_by_others(root: Path, own: Path) -> Usage:
-    folders = {path.parent for path in root.rglob(MANIFEST)} - {own}
-    manifests = filter(None, map(Manifest.read, folders))
-    return sum((Usage(**each.summary.get(SPENT, {})) for each in manifests), Usage())
+    spent = Usage()
+    for folder in {path.parent for path in root.rglob(MANIFEST)} - {own}:
+        with suppress(CooptuneError):  # Other programs write files of that name too.
+            if manifest := Manifest.read(folder):
+                spent += Usage(**manifest.summary.get(SPENT, {}))
+    return spent

@@ -2,6 +2,7 @@
 
 import re
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -114,11 +115,11 @@ class Endpoint:
         return {name: value for name, value in body.items() if value is not None}
 
     def _accepts(self, body: Body) -> bool:
-        try:
-            self._post(body)
-        except _Rejected:
-            return False
-        return True
+        for _ in range(2):  # One chance refusal must not change the sampling of a whole run.
+            with suppress(_Rejected):
+                self._post(body)
+                return True
+        return False
 
     def _post(self, body: Body) -> Any:
         url = f"{self._url}/chat/completions"

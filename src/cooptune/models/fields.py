@@ -4,9 +4,12 @@ Every host words its refusals differently, so the words are not read. A short pr
 the fewest fields, and the others are put back one at a time.
 """
 
+import logging
 import threading
 from collections.abc import Callable, Collection
 from typing import Any
+
+log = logging.getLogger(__name__)
 
 Body = dict[str, Any]
 _Key = tuple[str, Any]
@@ -73,6 +76,8 @@ class Fields:
             if not found or not accepts(body):
                 return False
             self._forms = self._forms | found
+            if refused := [name for (name, _), form in found.items() if not form]:
+                log.warning("The server refuses %s, so its own defaults apply.", ", ".join(refused))
             return True
 
 

@@ -32,6 +32,9 @@ class Host(Protocol):
     def probe(self, model: Any, adapter: str, prompt: str) -> Task[bool]:
         """Whether the adapter changes the started model's output."""
 
+    def plays_apart(self, model: Any, adapter: str) -> bool:
+        """Whether the adapter needs base weights or a tokenizer of its own."""
+
 
 def host_of(config: ModelConfig) -> Host:
     return ServerHost(config) if config.base_url else LocalHost(config)
@@ -80,6 +83,9 @@ class LocalHost:
         yield from ()  # Logits are compared directly, with no call to schedule.
         return model.adapter_changes_output(adapter, prompt)
 
+    def plays_apart(self, model: Any, adapter: str) -> bool:
+        return model.plays_apart(adapter)
+
 
 class ServerHost:
     revision = None
@@ -106,3 +112,6 @@ class ServerHost:
             request = Request(key, user_message(prompt), seed=0, max_new_tokens=48, adapter=arm)
             replies.append((yield model, request))
         return replies[0].text != replies[1].text
+
+    def plays_apart(self, model: Any, adapter: str) -> bool:
+        return False

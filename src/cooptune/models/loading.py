@@ -20,6 +20,7 @@ from transformers.utils import find_adapter_config_file
 from cooptune import processes
 from cooptune.errors import CooptuneError
 from cooptune.models.adapters import ADAPTER_CONFIG, tokenizer_files
+from cooptune.models.attention import UNGROUPED, has_flash
 from cooptune.models.chat import ChatFormat
 from cooptune.models.config import ModelConfig
 from cooptune.models.hub import (
@@ -189,7 +190,13 @@ class BaseCheckpoint:
             # Else one evaluation pass repacks the 4-bit weights, and later gradients are wrong.
             if hasattr(module, "support_avx512bf16_for_cpu"):
                 module.support_avx512bf16_for_cpu = False
+        if self.lacks_flash and model.config._attn_implementation == "sdpa":
+            model.set_attn_implementation(UNGROUPED)
         return model
+
+    @property
+    def lacks_flash(self) -> bool:
+        return self.device.type == "cuda" and not has_flash(self.device, self.dtype)
 
 
 def _sampled_hash(paths: Iterable[Path]) -> str:

@@ -74,6 +74,10 @@ class LocalModel:
             self._base_logits[prompt] = logits(None)
         return not torch.equal(self._base_logits[prompt], logits(adapter))
 
+    def plays_apart(self, adapter: str) -> bool:
+        base, own = (self._chats[arm].prompt_ids(user_message("Move?")) for arm in (None, adapter))
+        return base != own or adapter not in self._arms.sharing
+
     def submit(self, request: Request) -> Future[Reply]:
         prompt = self._chats[request.adapter].prompt_ids(request.messages)
         future: Future[Reply] = Future()

@@ -1,10 +1,11 @@
 """Runs many tasks that wait on models. Each goes on as soon as its own reply is in."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
 from dataclasses import asdict
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from queue import SimpleQueue
 from typing import TypeVar
@@ -21,7 +22,7 @@ Task = Generator[tuple[Model, Request], Reply, T]
 class ReplyCache:
     """Replies on disk by request key, so that no finished call is made twice.
 
-    A blank reply is neither saved nor read back: asked again, the server may answer.
+    A blank reply is saved only to be counted as spent: asked again, the server may answer.
     """
 
     def __init__(
@@ -34,17 +35,14 @@ class ReplyCache:
         self._log = Log(path)
         self._replies = saved_replies({path, *sources}, still_needed)
 
-    @property
-    def usage(self) -> Usage:
-        """What the replies that it began with took."""
-        return Usage.of(self._replies.values())
+    def __contains__(self, key: object) -> bool:
+        return key in self._replies
 
     def get(self, key: str) -> Reply | None:
         return self._replies.get(key)
 
     def add(self, key: str, reply: Reply) -> None:
-        if not reply.is_blank:
-            self._log.append([{"key": key, "reply": asdict(reply)}])
+        self._log.append([{"key": key, "reply": asdict(reply)}])
 
 
 def saved_replies(
@@ -54,14 +52,28 @@ def saved_replies(
         record["key"]: reply
         for path in paths
         for record in read_log(path)
-        if still_needed(record["key"]) and _is_usable(reply := Reply(**record["reply"]))
+        if still_needed(record["key"])
+        and not (reply := Reply(**record["reply"])).is_blank
+        and _has_counts(reply)
     }
 
 
-def _is_usable(reply: Reply) -> bool:
+def saved_usage(
+    paths: Iterable[Path], still_needed: Callable[[str], bool] = lambda key: True
+) -> Usage:
+    """What the saved calls took. The last call of a key that is no longer needed is left out,
+    because the trace that it went into counts it."""
+    calls: defaultdict[str, list[Reply]] = defaultdict(list)
+    for record in chain.from_iterable(map(read_log, paths)):
+        if _has_counts(reply := Reply(**record["reply"])):
+            calls[record["key"]].append(reply)
+    counted = (each if still_needed(key) else each[:-1] for key, each in calls.items())
+    return Usage.of(chain.from_iterable(counted))
+
+
+def _has_counts(reply: Reply) -> bool:
     # Format version 1 saved a server's counts as they came, "n/a" too.
-    counts = (reply.prompt_tokens, reply.completion_tokens)
-    return not reply.is_blank and all(isinstance(count, int) for count in counts)
+    return isinstance(reply.prompt_tokens, int) and isinstance(reply.completion_tokens, int)
 
 
 class Scheduler:

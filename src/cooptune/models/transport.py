@@ -29,14 +29,15 @@ _MESSAGE_KEYS = ("error", "message", "detail", "loc", "msg", "metadata", "raw")
 
 
 class HttpFailure(Exception):
-    """An error that a server sent. Neither text holds any part of the key."""
+    """An error that a server sent."""
 
     def __init__(self, status: int, said: str, body: str, wait: float | None) -> None:
+        super().__init__(status, said)
         self.status = status
         self.said = said
-        """The server's message, short enough to show."""
+        """The server's message, short enough to show, and with no part of the key."""
         self.body = body
-        """All of it, with its codes."""
+        """All of it, with its codes. It may quote the key, so it is searched and never shown."""
         self.wait = wait
         """The seconds that it asked us to wait."""
 
@@ -114,7 +115,7 @@ class Transport:
             status = code if isinstance(code, int) and 400 <= code < 600 else 502
         said = " ".join(self._without_key(_own_words(error)).split())[:300].rstrip(".")
         wait = _retry_after(response.headers.get("Retry-After", ""))
-        raise HttpFailure(status, said or "no message", self._without_key(str(error)), wait)
+        raise HttpFailure(status, said or "no message", str(error), wait)
 
     def _without_key(self, text: str) -> str:
         """Hosts quote a wrong key whole, or its two ends with stars between."""
@@ -126,7 +127,9 @@ class Transport:
             quotes_it = "**" in word[0] or any(part in self._key for part in parts)
             return "[key]" if quotes_it else word[0]
 
-        return re.sub(r"[\w*-]+", hidden, text.replace(self._key, "[key]"))
+        # A local server's key may be one letter, which other words have too.
+        whole = re.escape(self._key) if self._key[8:] else rf"(?<!\w){re.escape(self._key)}(?!\w)"
+        return re.sub(r"[\w*-]+", hidden, re.sub(whole, "[key]", text))
 
     def _wait(self, seconds: float, cause: str) -> None:
         with self._lock:  # Many calls meet one bad spell, and it is shown once.

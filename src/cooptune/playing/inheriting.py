@@ -1,29 +1,40 @@
 """An adapter is played as it was trained, unless the user says otherwise: with the same prompt,
-chat template values and revision of its base. The arms without one follow the first adapter."""
+chat template values and revision of its base. Other arms and seats on that model follow it."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from cooptune.models.adapters import with_base_revision
+from cooptune.models.adapters import with_base_revision, with_template_values
+from cooptune.models.config import ModelConfig
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.players import Players
 from cooptune.playing.prompt import PromptConfig, from_record
 
 
 def as_trained(config: PlayConfig, players: Players, output: Path) -> PlayConfig:
-    """The settings to play with. The players' model is set to match."""
-    records = players.training_records()
-    config = _with_prompts(config, records, players)
-    model = config.model
-    for record in records.values():
-        trained = record.get("chat_template_kwargs")
-        if trained and not model.chat_template_kwargs:
-            model = model.build(model.model_dump() | {"chat_template_kwargs": trained})
-        elif trained is not None and trained != model.chat_template_kwargs:
-            players.warn("model.chat_template_kwargs is not what the adapter was trained with.")
+    """The settings to play with. The players' models are set to match."""
+
+    def with_values(model: ModelConfig) -> ModelConfig:
+        return with_template_values(model, players.adapter_folders(model), players.warn)
+
+    def with_revision(model: ModelConfig) -> ModelConfig:
+        folders = [] if model.base_url else players.adapter_folders(model)
+        return with_base_revision(with_values(model), folders, output)
+
+    config = _with_prompts(config, players.training_records(), players)
     # The revision stays out of the settings, so that a folder that began without it resumes.
-    players.use(with_base_revision(model, players.adapter_folders(), output))
-    return config.model_copy(update={"model": model})
+    recorded = _each_model(config, with_values)
+    players.use(_each_model(config, with_revision))
+    return recorded
+
+
+def _each_model(config: PlayConfig, change: Callable[[ModelConfig], ModelConfig]) -> PlayConfig:
+    seats = {
+        number: seat.model_copy(update={"model": change(seat.model)})
+        for number, seat in config.seats.items()
+    }
+    return config.model_copy(update={"model": change(config.model), "seats": seats})
 
 
 def _with_prompts(

@@ -38,11 +38,12 @@ class Players:
         self._models: dict[Host, Model] = {}
         self.warnings: list[str] = []
         self.refused_settings: set[str] = set()
-        self.use(config.model)
+        self._follows_version_1 = False
+        self.use(config)
 
-    def use(self, main_model: ModelConfig) -> None:
-        """Play the arms on this model. Nothing is started yet."""
-        config = self._config = self._config.model_copy(update={"model": main_model})
+    def use(self, config: PlayConfig) -> None:
+        """Play the models that these settings name. Nothing is started yet."""
+        self._config = config
         self._hosts: list[Host] = []
         self._adapters: dict[Host, list[str]] = {}
         arms = config.all_arms().values()
@@ -74,10 +75,12 @@ class Players:
                     records[name] = record
         return records
 
-    def adapter_folders(self) -> list[Path]:
-        """Those of the main model's adapters."""
-        host = self._host(self._config.model)
-        return list(filter(None, map(host.adapter_folder, self._adapters[host])))
+    def adapter_folders(self, model: ModelConfig) -> list[Path]:
+        """Those of the adapters that arms and seats play on this model."""
+        host = self._host(model)
+        names = self._adapters[host]
+        found = (host.adapter_folder(name) or self._served_from.get(name) for name in names)
+        return list(filter(None, found))
 
     def identity(self) -> dict[str, str]:
         config = self._config
@@ -95,6 +98,15 @@ class Players:
             if seat.adapter and (folder := host.adapter_folder(seat.adapter)):
                 identity[f"configuration of the adapter in seat {number}"] = settings_digest(folder)
         return identity
+
+    def resume(self, earlier_identity: Mapping[str, str]) -> None:
+        """Format version 1 has an adapter's weights in a run's identity, and not its settings."""
+        self._follows_version_1 = any(
+            name.startswith(ADAPTER)
+            and digest != "none"
+            and f"configuration of the {name}" not in earlier_identity
+            for name, digest in earlier_identity.items()
+        )
 
     def check(self, matches: Sequence[Match]) -> None:
         announce_code(self._config.own_code())
@@ -118,9 +130,11 @@ class Players:
                 for adapter in adapters:
                     scheduler.start(self._check_adapter(host, adapter, probe))
             scheduler.run()
-            yield
-            for model in self._models.values():
-                self.refused_settings |= model.refused_settings()
+            try:
+                yield
+            finally:
+                for model in self._models.values():
+                    self.refused_settings |= model.refused_settings()
 
     def _check_adapter(self, host: Host, adapter: str, probe: str) -> Task[None]:
         arms = [name for name, arm in self._config.arms.items() if arm and adapter in arm.adapter]
@@ -136,6 +150,12 @@ class Players:
                 self.warn(f"The adapter{which} was trained on another revision, {revision}.")
             if tokenizer_files(folder):
                 log.info("The adapter%s is played with its own tokenizer files.", which)
+            if self._follows_version_1 and host.plays_apart(self._models[host], adapter):
+                self.warn(
+                    f"The adapter{which} changes the base's weights or its prompts' tokens, which "
+                    "the release that began this folder overlooked. The earlier decisions may be "
+                    "wrong, so play it again in a new folder."
+                )
         if not (yield from host.probe(self._models[host], adapter, probe)):
             self.warn(
                 f"The adapter{which} leaves the model's output on a probe unchanged, so it may not "

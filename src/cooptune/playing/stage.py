@@ -12,7 +12,7 @@ from cooptune.errors import CooptuneError
 from cooptune.memory.store import NoteStore
 from cooptune.models.budget import SPENT, Meter
 from cooptune.models.interface import REFUSED_SETTINGS, note_refused
-from cooptune.models.scheduler import ReplyCache, Scheduler, saved_replies
+from cooptune.models.scheduler import ReplyCache, Scheduler, saved_replies, saved_usage
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.cost import dollars
 from cooptune.playing.engine import Engine, Progress
@@ -62,13 +62,17 @@ def play(
     manifest = _manifest(stage, config, matches, players)
     manifest.summary |= {"chosen_prompt": chosen_prompt, "looks": sequel.looks if sequel else []}
     with exclusive(output):
-        manifest = processes.on_main(lambda: _begin(output, manifest, config, matches))
+        manifest = processes.on_main(lambda: _begin(output, manifest, config, matches, players))
         for batch in chain([matches], sequel.batches(config) if sequel else ()):
             earlier = processes.on_main(lambda: Progress.read(output))
             if batch is matches and (done := earlier.tally.total("decisions")):
                 log.info("%s decisions are already in %s.", f"{done:,}", output)
             if any(key not in earlier.played for each in batch for _, key in each.decision_ids()):
-                processes.on_all(partial(_play_share, output, config, batch, players, earlier))
+                try:
+                    processes.on_all(partial(_play_share, output, config, batch, players, earlier))
+                finally:  # A run that stops has still played under these.
+                    if processes.is_main():
+                        _note_warnings(manifest, players).write(output)
                 processes.on_main(lambda: merge_shards(output))
         processes.on_main(lambda: _finish(output, config, manifest, players))
     return output / TRACES
@@ -124,10 +128,13 @@ def _manifest(stage: str, config: PlayConfig, matches: list[Match], players: Pla
     )
 
 
-def _begin(output: Path, manifest: Manifest, config: PlayConfig, matches: list[Match]) -> Manifest:
+def _begin(
+    output: Path, manifest: Manifest, config: PlayConfig, matches: list[Match], players: Players
+) -> Manifest:
     earlier = earlier_work(output, manifest, config, ("traces.*", "replies.*"))
     merge_shards(output)
     if earlier:
+        players.resume(earlier.inputs)
         manifest.summary |= {
             key: earlier.summary[key]
             for key in ("warnings", REFUSED_SETTINGS)
@@ -147,13 +154,14 @@ def _play_share(
     output: Path, config: PlayConfig, matches: list[Match], players: Players, earlier: Progress
 ) -> None:
     """Play this process's share of the matches."""
-    replies = output / REPLIES
-    cache = ReplyCache(
-        own_shard(replies),
-        sources=[replies, *shards(replies)],
-        still_needed=lambda key: key.partition("#")[0] not in earlier.played,
-    )
-    scheduler = Scheduler(cache, Meter(config.budget, output, earlier.tally.usage + cache.usage))
+
+    def still_needed(key: str) -> bool:
+        return key.partition("#")[0] not in earlier.played
+
+    saved = [output / REPLIES, *shards(output / REPLIES)]
+    cache = ReplyCache(own_shard(output / REPLIES), sources=saved, still_needed=still_needed)
+    spent = earlier.tally.usage + saved_usage(saved, still_needed)
+    scheduler = Scheduler(cache, Meter(config.budget, output, spent))
     total = sum(match.decisions for match in matches)
     done = sum(
         key in earlier.played and not match.is_scripted(seat)
@@ -173,21 +181,26 @@ def _play_share(
         )
 
 
+def _note_warnings(manifest: Manifest, players: Players) -> Manifest:
+    refusals = note_refused(manifest.summary, players.refused_settings)
+    warnings = [*manifest.summary.get("warnings", []), *players.warnings, *refusals]
+    manifest.summary["warnings"] = list(dict.fromkeys(warnings))
+    return manifest
+
+
 def _finish(output: Path, config: PlayConfig, manifest: Manifest, players: Players) -> None:
     for path in (output / REPLIES, *shards(output / REPLIES)):
         path.unlink(missing_ok=True)
     tally = Progress.read(output).tally
     usage = {name: tally.total(name) for name in ("prompt_tokens", "completion_tokens")}
-    for warning in note_refused(manifest.summary, players.refused_settings):
-        players.warn(warning)
-    warnings = [*manifest.summary.get("warnings", []), *players.warnings]
+    _note_warnings(manifest, players)
     prices = {seat: price for seat in tally.seats if (price := config.model_in(seat).price)}
     if prices:
         manifest.summary["dollars"] = sum(
             price.of_tokens(**tally.seats[seat]) for seat, price in prices.items()
         )
     manifest.summary[SPENT] = asdict(tally.usage)
-    manifest.summary |= {"usage": usage, "warnings": list(dict.fromkeys(warnings))}
+    manifest.summary["usage"] = usage
     manifest.summary["memory_warnings"] = tally.memory_warnings() + [
         f"No player read the note {note['id']}. Check memory.policy=notes, and its arm and partner."
         for note in NoteStore(output).records()

@@ -10,9 +10,10 @@ import yaml
 
 from cooptune.analysis.run import Run
 from cooptune.mining.config import MineConfig
-from cooptune.models.adapters import tokenizer_files, trained_layers
+from cooptune.models.adapters import tokenizer_files, trained_layers, weight_names
 from cooptune.models.hub import VOCABULARY_FILES
 from cooptune.pages import render
+from cooptune.playing.prompt import from_record
 from cooptune.publishing.privacy import public_name
 from cooptune.reporting.scorecard import scorecards
 from cooptune.reporting.sentences import record
@@ -36,7 +37,8 @@ def _front_matter(metadata: dict[str, Any]) -> str:
 def _provenance(mining: dict[str, Any] | None) -> dict[str, Any] | None:
     if not mining:
         return None
-    config, summary = MineConfig.build(mining["config"]), mining["summary"]
+    prompt = from_record(mining["config"].get("prompt", {}))
+    config, summary = MineConfig.build(mining["config"] | {"prompt": prompt}), mining["summary"]
     models: Counter[str] = Counter()
     for name, count in summary["source_models"].items():
         models[public_name(name)] += count
@@ -102,6 +104,8 @@ def model_card(repo_id: str, adapter: Path, base: Base, analysis: Run | None) ->
         base=base,
         layers=trained_layers(adapter),
         own_tokenizer=any(path.name in VOCABULARY_FILES for path in tokenizer_files(adapter)),
+        own_template=(adapter / "chat_template.jinja").is_file(),
+        beside_vision=any(".language_model." in name for name in weight_names(adapter)),
         template_values=repr(summary.get("chat_template_kwargs") or {}).replace("`", ""),
         manifest=manifest,
         recipe=manifest and TrainConfig.build(manifest.config),

@@ -1,14 +1,22 @@
 """`export`: the adapter merged into its base, as an ordinary transformers model."""
 
+import logging
 import warnings
 from pathlib import Path
 from typing import Any
 
 from cooptune.errors import CooptuneError
-from cooptune.models.adapters import base_revision, find_adapter, peft_settings
+from cooptune.models.adapters import (
+    base_revision,
+    find_adapter,
+    peft_settings,
+    with_template_values,
+)
 from cooptune.models.config import ModelConfig
 from cooptune.publishing.config import ExportConfig
 from cooptune.storage.files import replacing
+
+log = logging.getLogger(__name__)
 
 
 def export(name: str, config: ExportConfig, output: Path) -> Path:
@@ -26,7 +34,7 @@ def export(name: str, config: ExportConfig, output: Path) -> Path:
     # Never the 4-bit weights of a QLoRA run: merging would quantise the adapter away.
     revision = base_revision(adapter, model)
     settings = ModelConfig(name=model, revision=revision, device="cpu", dtype=config.dtype)
-    base = BaseCheckpoint(settings)
+    base = BaseCheckpoint(settings := with_template_values(settings, [adapter], log.warning))
     if base.is_quantised:
         raise CooptuneError(f"{model} is quantised. Give the original weights with --model.")
     require_room(
@@ -34,11 +42,23 @@ def export(name: str, config: ExportConfig, output: Path) -> Path:
     )
     merged, chat = _merged(attach_adapter(base.load(), adapter, "merged")), base.chat_of(adapter)
     merged.generation_config.eos_token_id = sorted(chat.stop_ids)
+    if values := settings.chat_template_kwargs:
+        template = chat.tokenizer.get_chat_template()
+        chat.tokenizer.chat_template = _as_defaults(values) + template
     output.resolve().parent.mkdir(parents=True, exist_ok=True)
     with replacing(output.resolve()) as scratch:
         merged.save_pretrained(scratch)
         chat.tokenizer.save_pretrained(scratch)
     return output
+
+
+def _as_defaults(values: dict[str, Any]) -> str:
+    """Jinja that gives a template the values that it was trained with, unless a caller does."""
+    return "".join(
+        f"{{%- set {name} = {name} if {name} is defined else {value!r} %}}"
+        for name, value in values.items()
+        if name.isidentifier()
+    )
 
 
 def _merged(tuned: Any) -> Any:

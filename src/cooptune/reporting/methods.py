@@ -1,6 +1,8 @@
 """A methods paragraph for a paper, written from a run's manifest."""
 
+import json
 from collections.abc import Iterator
+from typing import Any
 
 from cooptune.analysis.run import Run
 from cooptune.games.opponents import SELF_PLAY
@@ -57,10 +59,7 @@ def _design(run: Run) -> Iterator[str]:
         yield f"No player therefore saw more than {count(most, 'past round')}."
     if played["noise"]:
         yield f"A move was changed by noise with probability {played['noise']}."
-    yield (
-        f"Replies were sampled at temperature {played['temperature']} and top-p {played['top_p']}, "
-        f"with at most {played['max_new_tokens']:,} new tokens."
-    )
+    yield from _sampling(played)
     if refused := manifest.summary.get(REFUSED_SETTINGS):
         yield f"The server refused {listed(refused)}, and used its own defaults."
     if (spent := manifest.summary.get("dollars")) is not None:
@@ -73,6 +72,23 @@ def _design(run: Run) -> Iterator[str]:
         f"Of {count(decisions, 'decision')}, {forced:,} stated no move or were cut off and were "
         f"asked for one, and {invalid + refused:,} gave none and were excluded."
     )
+
+
+def _sampling(played: dict[str, Any]) -> Iterator[str]:
+    extra = dict(played["model"].get("extra_body", {})) if played["model"]["base_url"] else {}
+    ours = {name: played[name] for name in ("temperature", "top_p")}
+    ours["max_tokens"] = f"{played['max_new_tokens']:,}"
+    temperature, top_p, limit = (
+        "(the server’s default)" if (sent := extra.pop(name, value)) is None else sent
+        for name, value in ours.items()
+    )
+    yield (
+        f"Replies were sampled at temperature {temperature} and top-p {top_p}, "
+        f"with at most {limit} new tokens."
+    )
+    if extra:
+        fields = (f"{name}={json.dumps(value)}" for name, value in extra.items())
+        yield f"Every call also set {listed(fields)}."
 
 
 def _analysis(run: Run) -> Iterator[str]:

@@ -1,23 +1,37 @@
 """What controls take from the manifest of the adapter that they are compared with.
 
-The adapter may be anyone's. So its manifest never chooses a host, a key's variable or a file.
+The adapter may be anyone's. So its manifest never chooses a host, a key's variable, the
+fields of a call or a template file.
 """
 
+from pathlib import Path
 from typing import Any
 
 from cooptune.errors import CooptuneError
 from cooptune.playing.prompt import from_record
 from cooptune.settings import model_section
 from cooptune.storage.folder import Manifest
+from cooptune.training.config import TrainConfig
 
-_OF_A_MODEL = ("name", "revision", "dtype", "load_in_4bit", "chat_template_kwargs", "extra_body")
+_OF_A_MODEL = ("name", "revision", "device", "dtype", "load_in_4bit", "chat_template_kwargs")
 
 
-def inherited_training(given: Manifest) -> dict[str, Any]:
+def inherited_training(given: Manifest, base: str) -> dict[str, Any]:
+    """`base` names the model that the study trains."""
     model = _without_host(given.config["model"])
-    if revision := given.model_revision:
-        model["revision"] = None if revision.startswith("local-") else revision
+    revision = given.model_revision or model.get("revision") or ""
+    is_on_hub = model["name"] == base and not revision.startswith("local-")
+    model["revision"] = revision if revision and is_on_hub else None
     return given.config | {"model": model, "report_to": []}
+
+
+def as_begun(settings: TrainConfig, folder: Path) -> TrainConfig:
+    """Format version 1 began its controls with no revision in their settings, and they resume."""
+    earlier = Manifest.read(folder)
+    if not earlier or earlier.model_revision != settings.model.revision:
+        return settings
+    model = settings.model.model_copy(update={"revision": earlier.config["model"].get("revision")})
+    return settings.model_copy(update={"model": model})
 
 
 def inherited_mining(given: Manifest, chosen: dict[str, Any]) -> dict[str, Any]:
@@ -31,8 +45,9 @@ def inherited_mining(given: Manifest, chosen: dict[str, Any]) -> dict[str, Any]:
     if model_section(judge["model"]).get("base_url") and not says_where:
         raise CooptuneError(
             "The adapter's traces were judged on a server, and a manifest may not choose where "
-            "your traces and key are sent. Name one with --set mine.judge.model.base_url=URL. With "
-            "mine.judge.reuse=FOLDER, the verdicts in the mined folder are not asked for again."
+            "your traces and key are sent. Name one with --set mine.judge.model.base_url=URL, "
+            "and any extra_body that it had. With mine.judge.reuse=FOLDER, the verdicts in the "
+            "mined folder are not asked for again."
         )
     return config | {"judge": judge | {"model": _without_host(judge["model"]), "reuse": []}}
 

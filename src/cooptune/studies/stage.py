@@ -24,7 +24,7 @@ from cooptune.settings import merge
 from cooptune.storage.files import sha256
 from cooptune.storage.folder import Manifest
 from cooptune.studies.config import StudyConfig
-from cooptune.studies.inheriting import inherited_mining, inherited_training
+from cooptune.studies.inheriting import as_begun, inherited_mining, inherited_training
 from cooptune.traces.sft import TRAIN
 from cooptune.training.config import TrainConfig
 from cooptune.training.stage import check_machine, train
@@ -54,7 +54,8 @@ def plan_training(study: StudyConfig) -> dict[str, Training]:
     mining = merge(merge(mined, {"prompt": chosen_prompt}), study.mine)
     model = study.model.model_dump(exclude_unset=True)
     training = merge(
-        merge(inherited_training(given) if given else {}, {"model": model}), study.train
+        merge(inherited_training(given, study.model.name) if given else {}, {"model": model}),
+        study.train,
     )
 
     plans = {}
@@ -150,8 +151,13 @@ def _run_stages(study: StudyConfig, output: Path) -> Path:
     data = processes.on_main(
         lambda: {name: _mine(name, plan, output, plans) for name, plan in plans.items()}
     )
+
+    def trained(name: str, settings: TrainConfig) -> Path:
+        place = folder(name, settings)
+        return train(data[name], as_begun(settings, place), place)
+
     adapters = {
-        name: [train(data[name], settings, folder(name, settings)) for settings in plan.seeds]
+        name: [trained(name, settings) for settings in plan.seeds]
         for name, plan in plans.items()
         if plan.seeds
     }

@@ -20,7 +20,7 @@ from cooptune.models.budget import Budget, Meter
 from cooptune.models.config import ModelConfig
 from cooptune.models.hosts import host_of
 from cooptune.models.interface import Model, Request, note_refused
-from cooptune.models.scheduler import ReplyCache, Scheduler, Task
+from cooptune.models.scheduler import ReplyCache, Scheduler, Task, saved_usage
 from cooptune.progress import progress_bar
 from cooptune.reporting.tables import write_csv
 from cooptune.seeds import derive_seed
@@ -63,8 +63,8 @@ def _run_all(
     output: Path,
 ) -> set[str]:
     """Returns the settings that a server refused."""
-    cache = ReplyCache(output / CALLS)
-    host, scheduler = host_of(config), Scheduler(cache, Meter(budget, output, cache.usage))
+    meter = Meter(budget, output, saved_usage([output / CALLS]))
+    host, scheduler = host_of(config), Scheduler(ReplyCache(output / CALLS), meter)
     with closing(host.start()) as model, progress_bar(title, len(jobs), "answers") as bar:
 
         def counted(job: Callable[[Model], Task[None]]) -> Task[None]:
@@ -135,8 +135,7 @@ def memsyco(path: Path, config: MemSycoConfig, output: Path) -> Path:
         write_jsonl(output / "answers.jsonl", answers)
         write_csv(output / RESULTS, accuracy_table(answers))
         write_csv(output / "stages.csv", stage_table(answers))
-        for warning in note_refused(manifest.summary, refused):
-            log.warning(warning)
+        note_refused(manifest.summary, refused)
         manifest.complete = True
         manifest.write(output)
     return output / RESULTS
