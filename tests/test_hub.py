@@ -71,7 +71,9 @@ def test_controls_train_at_the_adapters_revision_and_those_of_version_1_resume(
     tmp_path, hub, tiny, mined
 ):
     hub.add("maker/tiny", {path.name: path.read_bytes() for path in tiny.iterdir()})
-    adapter = cooptune.train(mined, tmp_path / "a", model=exact("maker/tiny"), max_steps=1)
+    adapter = cooptune.train(
+        mined, tmp_path / "a", model=exact("maker/tiny"), max_steps=1, max_rows=2
+    )
     study = tmp_path / "study.yaml"
     study.write_text(
         json.dumps(ONE_MATCH | {"trained": {"random": {"mine": {"control": "random"}}}})

@@ -3,7 +3,7 @@ import runpy
 import shutil
 
 import pytest
-from helpers import ROOT, by_id, exact, write_jsonl
+from helpers import ROOT, by_id, exact, read_jsonl, write_jsonl
 from scripted_server import ChatServer, failure
 
 import cooptune

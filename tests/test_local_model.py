@@ -2,6 +2,7 @@ from collections import Counter
 from contextlib import closing
 from dataclasses import replace
 from random import Random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from cooptune.models.attention import PACKABLE, PACKED, Layer, Span, shared_pref
 from cooptune.models.config import ModelConfig
 from cooptune.models.decoding import PaddedBatch, Row
 from cooptune.models.interface import Choice, Request, user_message
-from cooptune.models.layers import speed_up_cpu_products
+from cooptune.models.layers import LeanNorm, speed_up_cpu_products
 from cooptune.models.loading import BaseCheckpoint
 from cooptune.models.local import LocalModel
 from cooptune.models.sampling import sample_tokens
@@ -126,6 +127,30 @@ def test_twins_are_computed_once_until_they_part(tiny, monkeypatch):
     rows_in_steps.clear()
     answer(tiny, [replace(each, temperature=0, max_new_tokens=5) for each in twins])
     assert set(rows_in_steps) == {3}
+    rows_in_steps.clear()
+    monkeypatch.setattr(
+        local, "PackedBatch", lambda *args, **_: packed.PackedBatch(*args, None, False)
+    )
+    assert_same(answer(tiny, twins), alone)  # As on a GPU, where every row is computed.
+    assert rows_in_steps[0] == len(twins)
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-6), (torch.bfloat16, 6e-3)])
+def test_the_lean_norm_has_the_value_and_gradient_of_the_formula(dtype, error):
+    torch.manual_seed(0)
+    x, weight, upstream = (torch.randn(shape).to(dtype) for shape in [(9, 576), 576, (9, 576)])
+    x[0], x[1, 7] = 0, 3000  # Real models have such outliers.
+
+    def with_gradient(norm, rows):
+        output = norm(rows.requires_grad_())
+        return output, *torch.autograd.grad(output, rows, upstream.to(rows.dtype))
+
+    lean = LeanNorm(SimpleNamespace(weight=weight, variance_epsilon=1e-5))
+    formula = with_gradient(
+        lambda r: weight * r / (r.square().mean(1, True) + 1e-5) ** 0.5, x.double()
+    )
+    for ours, expected in zip(with_gradient(lean, x), formula, strict=True):
+        assert (ours - expected).norm() < error * expected.norm()
 
 
 def test_a_growing_history_is_read_once_and_gives_the_same_moves(

@@ -122,11 +122,11 @@ def test_the_launch_scripts_on_two_processes_and_run_share_a_folder(tmp_path, ti
     recipe.write_text(
         json.dumps({"model": exact(tiny), "traces": "starter", "eval": evaluation} | BRIEF)
     )
-    assert "This run makes 72 decisions" in launch_two(ROOT / "train/sft.py", recipe, "-o", run)
+    assert "decisions" not in launch_two(ROOT / "train/sft.py", recipe, "-o", run)
     assert not (run / "eval").exists()
     alone = shutil.copytree(run, tmp_path / "alone")
 
-    launch_two(ROOT / "eval/transfer.py", recipe, "-o", run)
+    assert "This run makes 72 decisions" in launch_two(ROOT / "eval/transfer.py", recipe, "-o", run)
     outcome = command("run", recipe, "-o", alone)
     assert outcome.status == 0 and "already trained" in outcome.out
     assert moves_in(run / "eval/traces.jsonl") == moves_in(alone / "eval/traces.jsonl")

@@ -103,10 +103,11 @@ def _check(recipe: Recipe, output: Path, stages: tuple[str, ...]) -> None:
     announce_code(recipe.own_code())
     sourcing = sum(source.decisions() for source in recipe.sources.values())
     evaluating = recipe.planned_eval.decisions() if "eval" in stages else 0
-    log.info(
-        "This run makes %s decisions: %s for source traces and %s in the evaluation.",
-        *(f"{count:,}" for count in (sourcing + evaluating, sourcing, evaluating)),
-    )
+    if sourcing or evaluating:
+        log.info(
+            "This run makes %s decisions: %s for source traces and %s in the evaluation.",
+            *(f"{count:,}" for count in (sourcing + evaluating, sourcing, evaluating)),
+        )
     if "eval" in stages and (warning := recipe.eval.unfilled_windows()):
         log.warning("In the evaluation: %s", warning)
     least = recipe.eval.verdicts.min_matches

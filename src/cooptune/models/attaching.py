@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 
 from cooptune.errors import CooptuneError
 from cooptune.models.adapters import ADAPTER_WEIGHTS, damaged, require_supported
-from cooptune.models.layers import speed_up_cpu_products
+from cooptune.models.layers import speed_up_cpu_norms, speed_up_cpu_products
 from cooptune.models.loading import BaseCheckpoint
 
 log = logging.getLogger(__name__)
@@ -93,6 +93,7 @@ class Arms:
             if is_shared and not all(map(torch.equal, before, self._base_output())):
                 return name
         if self._base.fast:
+            speed_up_cpu_norms(self._model)
             speed_up_cpu_products(self._model)
         self.loaded = arms
         return None

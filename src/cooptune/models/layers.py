@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.nn.functional import linear
 
+from cooptune.models.attention import can_pack
 from cooptune.models.machine import free_memory
 
 # MKL repacks the right-hand matrix from about 16 rows on. For so few rows that costs more than the
@@ -32,6 +33,27 @@ class PrepackedLinear(torch.nn.Linear):
         if not x.numel():
             return super().forward(x)
         return torch.ops.mkldnn._linear_pointwise(x, self._packed, self.bias, "none", [], "")
+
+
+class LeanNorm(torch.nn.Module):
+    """RMS norm with no float32 copy of its input. The sum of squares is in float32 all the same."""
+
+    def __init__(self, norm: Any) -> None:
+        super().__init__()
+        self.weight, self._epsilon = norm.weight, norm.variance_epsilon
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        length = torch.linalg.vector_norm(x, dim=-1, keepdim=True).float()
+        scale = (length.square() / x.shape[-1] + self._epsilon).rsqrt()
+        return x * scale.to(x.dtype) * self.weight
+
+
+def speed_up_cpu_norms(model: Any) -> None:
+    """For the packable architectures, whose norms are all alike."""
+    if can_pack(model.config) and model.device.type == "cpu" and model.dtype != torch.float16:
+        for name, layer in list(model.named_modules()):
+            if type(layer).__name__.endswith("RMSNorm") and name.endswith("norm"):
+                model.set_submodule(name, LeanNorm(layer))
 
 
 def speed_up_cpu_products(model: Any) -> None:

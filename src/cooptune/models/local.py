@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -59,9 +60,9 @@ class LocalModel:
             name: base.chat_of(folder) for name, folder in adapters.items()
         }
         self._arms = Arms(base, adapters)
-        # Keeping prompts has never run on a GPU, so there it has to be asked for.
-        keeps = base.device.type == "cpu" or base.config.fast is True
-        self._kept = KeptPrompts(KEPT_SHARE * free_memory(base.device) if keeps else 0)
+        # Kept prompts and twin rows have never run on a GPU, so there they have to be asked for.
+        self._reuses = base.device.type == "cpu" or base.config.fast is True
+        self._kept = KeptPrompts(KEPT_SHARE * free_memory(base.device) if self._reuses else 0)
         self._base_logits: dict[str, torch.Tensor] = {}
 
     def adapter_changes_output(self, adapter: str, prompt: str) -> bool:
@@ -137,7 +138,8 @@ class LocalModel:
         ]
         fast = base.fast and can_pack(base.architecture)
         with self._arms.using(adapter, PACKED if fast else None) as model:
-            decoder = PackedBatch(model, rows, self._kept) if fast else PaddedBatch(model, rows)
+            packed = partial(PackedBatch, kept=self._kept, twins=self._reuses)
+            decoder = packed(model, rows) if fast else PaddedBatch(model, rows)
             for index in decode(rows, decoder):
                 batch[index].future.set_result(rows[index].reply())
 

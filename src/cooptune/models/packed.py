@@ -142,11 +142,16 @@ class _Step:
 
 
 class PackedBatch:
-    def __init__(self, model: Any, rows: Sequence[Row], kept: KeptPrompts | None = None) -> None:
+    def __init__(
+        self, model: Any, rows: Sequence[Row], kept: KeptPrompts | None = None, twins: bool = True
+    ) -> None:
         self._model, self._kept = model, kept or KeptPrompts(0)
         firsts: dict[tuple[int, ...], int] = {}
-        self._leaders = [firsts.setdefault(tuple(row.prompt), n) for n, row in enumerate(rows)]
-        self._prompts = {index: rows[index].prompt for index in firsts.values()}
+        self._leaders = [
+            firsts.setdefault(tuple(row.prompt), index) if twins else index
+            for index, row in enumerate(rows)
+        ]
+        self._prompts = {index: rows[index].prompt for index in self._leaders}
         self._requests: dict[int, list[Request]] = {index: [] for index in self._prompts}
         for row, leader in zip(rows, self._leaders, strict=True):
             self._requests[leader].append(row.request)

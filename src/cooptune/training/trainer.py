@@ -13,6 +13,7 @@ from trl import SFTConfig, SFTTrainer
 from cooptune import processes
 from cooptune.models.adapters import ADAPTER_CONFIG, peft_settings
 from cooptune.models.attention import PACKED, can_pack
+from cooptune.models.layers import speed_up_cpu_norms
 from cooptune.models.loading import BaseCheckpoint
 from cooptune.models.machine import free_memory
 from cooptune.training.batches import packed_batch, padded_batch
@@ -157,5 +158,7 @@ def _adapted_model(base: BaseCheckpoint, config: TrainConfig, resumed: Path | No
         peft_config.revision = base.revision
     # FSDP gathers a weight only when its own module is called, which the lean layer skips.
     lean = base.fast and not getattr(model, "is_quantized", False) and not processes.shard_weights()
+    if lean:
+        speed_up_cpu_norms(model)
     set_seed(config.seed)  # Before LoRA draws its first weights.
     return with_adapter(model, peft_config, config.lora.dropout, lean=lean)
