@@ -141,6 +141,7 @@ def python(*arguments, **options):
         **options,
     )
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
+    assert "gemm_4bit" not in done.stderr, "bitsandbytes warned of a kernel that is never used"
     return done.stdout
 
 

@@ -52,6 +52,11 @@ def generate(config: GenerateConfig, output: Path) -> Path:
     teachers = [load_teacher(name) for name in scripted_names(config.teacher)]
     if teachers and config.advice:
         raise CooptuneError("advice is for a model as teacher. A scripted one would not read it.")
+    if teachers and not config.prompt.reasoning:
+        log.warning(
+            "prompt.reasoning=false asks for the move alone, but a scripted teacher reasons all "
+            "the same. To train on moves alone, leave it on and mine with control=moves-only."
+        )
     host = None if teachers else host_of(config.teacher)
     manifest = Manifest(
         stage="generate",
