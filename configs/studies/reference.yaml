@@ -1,4 +1,4 @@
-# Our recipe beside the paper's and two controls, sized for two CPU cores.
+# The `stratified` recipe beside the paper's and two controls, sized for two CPU cores.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 opponent: [self, always-defect]
 history: 5
