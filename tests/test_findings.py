@@ -56,7 +56,7 @@ def test_a_planted_player_with_transfer_earns_it(base, arm, style):
         ((95, 95), (70, 70), {"harmful"}),
         ((70, 70), (30, 30), {"harmful", "no-transfer"}),
     ],
-    ids=str,
+    ids=lambda value: str(sorted(value) if isinstance(value, set) else value),
 )
 def test_a_planted_players_usual_verdict(base, arm, usual):
     found = SIMULATION["outcomes"]("independent", base, arm, runs=40, same_luck=True)
