@@ -67,7 +67,7 @@ def ours(gpu, asked, before=()):
     return timing(base, seconds, prompts, sum(shared.values()))
 
 
-def llama_cpp(asked, before=()):
+def llama_cpp(asked, before=(), flash="on"):
     """A slot for each decision, with the weights in our precision and its own cache of prompts."""
     base = checkpoint(False)
     prompts = list(map(base.chat.prompt_ids, asked))
@@ -80,6 +80,8 @@ def llama_cpp(asked, before=()):
         context,
         "--threads",
         torch.get_num_threads(),
+        "--flash-attn",
+        flash,
     ]
     with TemporaryDirectory() as scratch, ThreadPoolExecutor(len(asked)) as pool:
         path = Path(scratch, "model.gguf")
@@ -98,6 +100,15 @@ def llama_cpp(asked, before=()):
             result = timing(base, clock() - start, prompts)
             result.peak = psutil.Process(server.pid).memory_info().rss
     return result
+
+
+def llama_cpp_variants(*work):
+    """On a CPU its flash attention reads prompts faster and writes more slowly, so both run."""
+    modes = ("on", "off") if shutil.which("llama-server") else ()
+    return {
+        f"llama.cpp, flash attention {flash}": partial(llama_cpp, *work, flash=flash)
+        for flash in modes
+    }
 
 
 def generate(gpu, asked, batch_size):
@@ -133,9 +144,8 @@ def run_growing(repeats, seeds):
     variants = {
         "cooptune": partial(ours, False, asked, before),
         "padded `generate`": partial(generate, False, asked, len(asked)),
+        **llama_cpp_variants(asked, before),
     }
-    if shutil.which("llama-server"):
-        variants["llama.cpp"] = partial(llama_cpp, asked, before)
     compare(
         f"Play: {len(asked)} decisions, history growing to 80",
         "decisions",
@@ -154,10 +164,11 @@ def run(gpu, repeats, history, seeds):
         "cooptune": partial(ours, gpu, asked),
         "one `generate` a decision": partial(generate, gpu, sample, 1),
         "padded `generate`": partial(generate, gpu, asked, len(asked)),
-        "`generate_batch`": partial(generate_batch, gpu, asked),
     }
-    if not gpu and shutil.which("llama-server"):
-        variants["llama.cpp"] = partial(llama_cpp, asked)
     if gpu:
+        # On a CPU it is slower than one `generate` a decision, and takes most of the memory.
+        variants["`generate_batch`"] = partial(generate_batch, gpu, asked)
         ours(gpu, sample), generate(gpu, sample, 4)  # Untimed, while kernels load.
+    else:
+        variants |= llama_cpp_variants(asked)
     compare(f"Play: {len(asked)} decisions, history {history}", "decisions", variants, gpu, repeats)
