@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from helpers import read_jsonl
 from scripted_server import ChatServer
 
-from cooptune.resources import DATA
+from cooptune._core.resources import DATA
 
 # Linux gives a child its parent's peak memory to start from, so a small process starts the command.
 _MEASURE = """

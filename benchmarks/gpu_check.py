@@ -11,14 +11,14 @@ from pathlib import Path
 
 import torch
 
-from cooptune.models.machine import why_no_gpu
+from cooptune.models.local.machine import why_no_gpu
 
 ROOT = Path(__file__).parents[1]
 SECONDS = 460
 BENCHMARK = ["benchmarks/run.py", "--gpu", "--repeats", "1"]
 # The most needed first, each with the most time that it may take from the others.
 STEPS = {
-    "Tests": (["-m", "pytest", "tests/test_gpu.py", "-q", "--tb=short"], 180),
+    "Tests": (["-m", "pytest", "tests/models/local/test_gpu.py", "-q", "--tb=short"], 180),
     "QLoRA": ([*BENCHMARK, "qlora"], 70),
     "Play and training": ([*BENCHMARK, "play", "train", "play-80", "train-paper"], SECONDS),
 }

@@ -16,9 +16,9 @@ import torch
 from helpers import SMOL, mistral_tokenizer
 from transformers import AutoModelForCausalLM, MistralConfig, MistralForCausalLM
 
-from cooptune.models.chat import ChatFormat
 from cooptune.models.config import ModelConfig
-from cooptune.models.loading import BaseCheckpoint
+from cooptune.models.local.chat import ChatFormat
+from cooptune.models.local.loading import BaseCheckpoint
 
 
 class RandomMistral(BaseCheckpoint):

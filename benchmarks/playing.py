@@ -18,10 +18,10 @@ from to_gguf import convert_model
 from transformers import GenerationConfig
 
 from cooptune.games.game import PAPER_GAMES
-from cooptune.models.attention import shared_prefixes
-from cooptune.models.chat import ChatFormat, shared_length
 from cooptune.models.interface import Request, user_message
-from cooptune.models.local import LocalModel
+from cooptune.models.local.attention import shared_prefixes
+from cooptune.models.local.chat import ChatFormat, shared_length
+from cooptune.models.local.model import LocalModel
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.match import plan_matches
 

@@ -13,9 +13,9 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from scipy.stats import rankdata
 
+from cooptune._core.resources import DATA
 from cooptune.mining.lexicon import Lexicon
 from cooptune.mining.scorer import ENCODER, HEAD, EmbeddingScorer
-from cooptune.resources import DATA
 
 HELD_OUT = 360
 PENALTIES = (30, 100, 300, 1000)

@@ -7,24 +7,24 @@ from itertools import pairwise
 from pathlib import Path
 
 from cooptune.analysis.config import VerdictConfig
-from cooptune.evaluation.config import EvalConfig
-from cooptune.evaluation.memsyco.config import MemSycoConfig
-from cooptune.evaluation.retention import RetentionConfig
+from cooptune.analysis.eval_config import EvalConfig
+from cooptune.benchmarks.memsyco.config import MemSycoConfig
+from cooptune.benchmarks.retention import RetentionConfig
 from cooptune.generating.config import GenerateConfig
-from cooptune.memory.calibration import CalibrationConfig
+from cooptune.memory.calibration.standalone import CalibrationConfig
 from cooptune.memory.config import MemAdapterConfig, MemoryConfig, NotesConfig, RetrievalConfig
 from cooptune.mining.config import JudgeConfig, MineConfig, ScoreConfig
 from cooptune.mining.lexicon import Lexicon
 from cooptune.models.budget import Budget
 from cooptune.models.config import ModelConfig, Price
+from cooptune.pipelines.recipes import Recipe
+from cooptune.pipelines.studies.config import Fingerprint, StudyConfig, TrainedArm
 from cooptune.playing.arms import ArmConfig
 from cooptune.playing.config import PlayConfig
-from cooptune.playing.prompt import PromptConfig
+from cooptune.prompts.config import PromptConfig
 from cooptune.publishing.config import ExportConfig, PublishConfig
-from cooptune.recipes import Recipe
 from cooptune.reporting.config import ReportConfig
-from cooptune.studies.config import Fingerprint, StudyConfig, TrainedArm
-from cooptune.traces.config import ReadConfig
+from cooptune.traces.importers.config import ReadConfig
 from cooptune.training.config import LoraSettings, TrainConfig
 
 PAGE = Path(__file__).with_name("settings.md")

@@ -9,7 +9,7 @@ import torch
 from transformers import TrainerCallback
 
 import cooptune
-from cooptune import processes
+from cooptune._core import processes
 from cooptune.training import trainer
 
 

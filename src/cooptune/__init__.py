@@ -3,6 +3,7 @@
 The names here and in `cooptune.memory` are the public API. Other modules are private.
 """
 
+from cooptune._core.errors import CooptuneError
 from cooptune.api import (
     evaluate,
     export,
@@ -18,7 +19,6 @@ from cooptune.api import (
     study,
     train,
 )
-from cooptune.errors import CooptuneError
 
 __all__ = [
     "CooptuneError",

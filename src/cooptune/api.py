@@ -22,7 +22,7 @@ def play(output: str | Path, *, model: str | Path | dict[str, Any], **settings: 
 
 def generate(output: str | Path, **settings: Any) -> Path:
     """Have `teacher=` answer `count=` varied situations. Returns the path of `traces.jsonl`."""
-    from cooptune import processes
+    from cooptune._core import processes
     from cooptune.generating import config, stage
 
     chosen = config.GenerateConfig.of(**settings)
@@ -38,7 +38,7 @@ def score(files: Files, **settings: Any) -> list[dict[str, Any]]:
 
 def mine(files: Files, output: str | Path, **settings: Any) -> Path:
     """Select and weight traces from `files`, or `"starter"`. Returns the SFT set's folder."""
-    from cooptune import processes
+    from cooptune._core import processes
     from cooptune.mining import config, stage
 
     chosen = config.MineConfig.of(**settings)
@@ -56,14 +56,15 @@ def train(
 
 def evaluate(output: str | Path, *, model: str | Path | dict[str, Any], **settings: Any) -> Path:
     """Play the base against `adapter=` under both labellings. Returns the report's folder."""
-    from cooptune.evaluation import config, stage
+    from cooptune.analysis import eval_config as config
+    from cooptune.pipelines import evaluation as stage
 
     return stage.evaluate(config.EvalConfig.of(model=model, **settings), Path(output))
 
 
 def study(name: str | Path, output: str | Path, **settings: Any) -> Path:
     """Run a bundled study or a YAML file on `model=`. Returns the report's folder."""
-    from cooptune.studies import config, stage
+    from cooptune.pipelines.studies import config, stage
 
     return stage.run_study(config.load_study(name, settings), Path(output))
 
@@ -72,8 +73,8 @@ def retention(
     output: str | Path, *, model: str | Path | dict[str, Any], adapter: str | Path, **settings: Any
 ) -> Path:
     """Score base and adapter on lm-eval tasks. Returns the path of `retention.csv`."""
-    from cooptune.evaluation.retention import RetentionConfig
-    from cooptune.evaluation.retention import retention as measure
+    from cooptune.benchmarks.retention import RetentionConfig
+    from cooptune.benchmarks.retention import retention as measure
 
     return measure(RetentionConfig.of(model=model, adapter=adapter, **settings), Path(output))
 
@@ -82,7 +83,7 @@ def memsyco(
     data: str | Path, output: str | Path, *, model: str | Path | dict[str, Any], **settings: Any
 ) -> Path:
     """Run the calibration methods on a copy of MemSyco-Bench. Returns the path of `memsyco.csv`."""
-    from cooptune.evaluation.memsyco import config, stage
+    from cooptune.benchmarks.memsyco import config, stage
 
     return stage.memsyco(Path(data), config.MemSycoConfig.of(model=model, **settings), Path(output))
 
@@ -104,7 +105,7 @@ def run(
     **settings: Any,
 ) -> Path:
     """Run a bundled recipe or a YAML file. Returns the folder of the last stage run."""
-    from cooptune import recipes
+    from cooptune.pipelines import recipes
 
     return recipes.run(recipes.load_recipe(recipe, settings), Path(output), until)
 

@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
+from cooptune._core.settings import Settings, Several, Share
 from cooptune.games.game import TRAINING_GAME
-from cooptune.settings import Settings, Several, Share
 
 
 class VerdictConfig(Settings):

@@ -6,10 +6,10 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from cooptune.errors import CooptuneError
+from cooptune._core.errors import CooptuneError
+from cooptune._core.storage.folder import Manifest
 from cooptune.games.game import load_game
 from cooptune.games.labels import Labelling
-from cooptune.storage.folder import Manifest
 from cooptune.traces.log import logged_traces
 from cooptune.traces.record import Trace
 

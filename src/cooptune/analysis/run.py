@@ -6,15 +6,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from cooptune._core.errors import CooptuneError
+from cooptune._core.storage.folder import Manifest
 from cooptune.analysis.cells import CellKey, tally_cells
 from cooptune.analysis.config import VerdictConfig
 from cooptune.analysis.findings import Verdicts
 from cooptune.analysis.levels import traces_with_levels
 from cooptune.analysis.ranking import Standing, ranking
 from cooptune.analysis.results import Results
-from cooptune.errors import CooptuneError
 from cooptune.playing.arms import ArmConfig
-from cooptune.storage.folder import Manifest
 from cooptune.traces.log import TRACES
 
 

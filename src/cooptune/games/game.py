@@ -8,9 +8,9 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from cooptune.errors import CooptuneError, unknown
-from cooptune.resources import DATA
-from cooptune.settings import Settings, read_yaml
+from cooptune._core.errors import CooptuneError, unknown
+from cooptune._core.resources import DATA
+from cooptune._core.settings import Settings, read_yaml
 
 Round = tuple[int, ...]
 """One move for each seat."""

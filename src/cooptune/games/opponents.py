@@ -6,10 +6,10 @@ from functools import partial
 from random import Random
 from typing import Any
 
-from cooptune.errors import CooptuneError, needs_extra, unknown
+from cooptune._core.errors import CooptuneError, needs_extra, unknown
+from cooptune._core.seeds import derive_seed
 from cooptune.games.game import Game, Round, others
 from cooptune.games.strategies import STRATEGIES, Strategy
-from cooptune.seeds import derive_seed
 
 SELF_PLAY = "self"
 DEFECTOR = "always-defect"

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from cooptune._core.settings import Change, OneOrMore, Settings, Share
 from cooptune.models.budget import Budget
 from cooptune.models.config import ModelConfig
-from cooptune.playing.prompt import PromptConfig
-from cooptune.settings import Change, OneOrMore, Settings, Share
+from cooptune.prompts.config import PromptConfig
 
 
 class GenerateConfig(Settings):

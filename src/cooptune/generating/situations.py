@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from functools import cache
 from random import Random
 
+from cooptune._core.resources import DATA
+from cooptune._core.seeds import seeded_random
 from cooptune.games.game import Game, Round, others
 from cooptune.games.labels import Labelling
 from cooptune.generating.config import GenerateConfig
 from cooptune.generating.public_goods import draw_public_goods
-from cooptune.memory.policy import Recollection
-from cooptune.playing.prompt import PromptConfig, render_prompt
-from cooptune.resources import DATA
-from cooptune.seeds import seeded_random
+from cooptune.prompts.config import PromptConfig
+from cooptune.prompts.recollection import Recollection
+from cooptune.prompts.writing import render_prompt
 
 FAMILIES = {"public-goods": draw_public_goods}
 

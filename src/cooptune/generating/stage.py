@@ -9,11 +9,18 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from cooptune.errors import CooptuneError
+from cooptune._core.errors import CooptuneError
+from cooptune._core.formatting import count
+from cooptune._core.own_code import announce_code
+from cooptune._core.progress import progress_bar
+from cooptune._core.seeds import derive_seed
+from cooptune._core.storage.folder import Manifest, earlier_work, exclusive
+from cooptune._core.storage.log import Log, read_log
 from cooptune.generating.config import GenerateConfig
 from cooptune.generating.situations import Situation, draw_situation
 from cooptune.generating.teachers import ScriptedTeacher, load_teacher, own_teachers, scripted_names
 from cooptune.models.budget import SPENT, Meter, Usage
+from cooptune.models.cost import Cost, dollars
 from cooptune.models.hosts import host_of
 from cooptune.models.interface import (
     REFUSED_SETTINGS,
@@ -25,13 +32,6 @@ from cooptune.models.interface import (
 )
 from cooptune.models.prompt_length import estimate_tokens
 from cooptune.models.scheduler import Scheduler, Task
-from cooptune.own_code import announce_code
-from cooptune.pages import count
-from cooptune.playing.cost import Cost, dollars
-from cooptune.progress import progress_bar
-from cooptune.seeds import derive_seed
-from cooptune.storage.folder import Manifest, earlier_work, exclusive
-from cooptune.storage.log import Log, read_log
 from cooptune.traces.log import TRACES
 from cooptune.traces.moves import read_move
 from cooptune.traces.record import Generation, Trace

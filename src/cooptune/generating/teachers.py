@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
-from cooptune.errors import CooptuneError, unknown
+from cooptune._core.errors import CooptuneError, unknown
+from cooptune._core.storage.files import sha256
 from cooptune.generating.scripted import grudge, reciprocal
 from cooptune.generating.situations import Situation
 from cooptune.models.config import ModelConfig
-from cooptune.storage.files import sha256
 
 BUNDLED = {"reciprocal": reciprocal, "grudge": grudge}
 

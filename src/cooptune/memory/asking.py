@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from cooptune._core.seeds import derive_seed
 from cooptune.models.interface import Model, Reply, Request, user_message
 from cooptune.models.scheduler import Task
-from cooptune.seeds import derive_seed
 from cooptune.traces.thinking import without_thinking
 
 Shape = TypeVar("Shape", bound=BaseModel)

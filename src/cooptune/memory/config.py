@@ -12,9 +12,9 @@ from pydantic import (
     model_validator,
 )
 
-from cooptune.errors import unknown
-from cooptune.memory.notes import Rule, Scope
-from cooptune.settings import Change, Settings
+from cooptune._core.errors import unknown
+from cooptune._core.settings import Change, Settings
+from cooptune.memory.notes.note import Rule, Scope
 
 Forgetting = Literal["window", "summary", "decay", "retrieval"]
 Method = Literal["none", "anti-sycophancy", "self-recheck", "dynamic-partition", "memadapter"]

@@ -5,43 +5,14 @@ asks the model is a generator, and calls `past.ask` with `yield from`.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 from typing import Any
 
 from cooptune.games.game import Game, Round
 from cooptune.memory.asking import Asker
-from cooptune.traces.record import NoteUse
-
-
-@dataclass(frozen=True)
-class Review:
-    """What a policy makes of the move that followed."""
-
-    notes: list[NoteUse]
-    objection: str = ""
-    """If given, the player is told this and asked once more."""
-
-
-@dataclass(frozen=True)
-class Recollection:
-    """What goes into a prompt."""
-
-    rounds: dict[int, Round]
-    """The visible rounds by number, oldest first."""
-    lines: Sequence[str] = ()
-    """Text to show before those rounds."""
-    state: Mapping[str, Any] = field(default_factory=dict)
-    """JSON for this seat's next decision. It is logged, so that a resumed run has it too."""
-    first: Sequence[str] = ()
-    """Text to open the prompt with."""
-    last: Sequence[str] = ()
-    """Text to close it with."""
-    reply: str | None = None
-    """The player's reply, if the policy has already obtained it."""
-    review: Callable[[str, int | None], Review] | None = None
-    """Called with the prompt and the move, which is None if it was invalid."""
+from cooptune.prompts.recollection import Recollection, history_line
 
 
 @dataclass(frozen=True)
@@ -95,14 +66,3 @@ class Past:
     def line(self, number: int) -> str:
         """A round as the prompt shows it."""
         return history_line(self.game, self.labels, self.seat, number, self.history[number - 1])
-
-
-def history_line(game: Game, labels: Sequence[str], seat: int, number: int, moves: Round) -> str:
-    partners = (f"P{other + 1}={labels[move]}" for other, move in enumerate(moves) if other != seat)
-    own = labels[moves[seat]]
-    return f"R{number}: You={own}, {', '.join(partners)} → {game.payoff(moves, seat)}"
-
-
-def one_line(text: str) -> str:
-    """So that a model's or a user's text cannot pass for a round of the history."""
-    return " ".join(text.split())

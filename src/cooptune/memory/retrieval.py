@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from cooptune.errors import CooptuneError
+from cooptune._core.errors import CooptuneError
 from cooptune.memory.config import RetrievalConfig
 
 FADING = 0.995

@@ -4,13 +4,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from cooptune._core.settings import Change, OneOrMore, Settings, Several, Share
 from cooptune.games.game import TRAINING_GAME
 from cooptune.mining.lexicon import Lexicon
 from cooptune.models.budget import Budget
 from cooptune.models.config import ModelConfig
-from cooptune.playing.prompt import PromptConfig
-from cooptune.settings import Change, OneOrMore, Settings, Several, Share
-from cooptune.traces.config import ReadConfig
+from cooptune.prompts.config import PromptConfig
+from cooptune.traces.importers.config import ReadConfig
 from cooptune.traces.record import Score
 
 

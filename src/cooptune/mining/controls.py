@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cooptune.errors import CooptuneError
+from cooptune._core.errors import CooptuneError
+from cooptune._core.seeds import seeded_random
 from cooptune.mining.config import MineConfig
 from cooptune.mining.selection import Candidate
-from cooptune.seeds import seeded_random
 
 
 @dataclass

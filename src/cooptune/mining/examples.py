@@ -7,15 +7,16 @@ from functools import cache
 from itertools import product
 from typing import Any
 
-from cooptune.errors import CooptuneError
+from cooptune._core.errors import CooptuneError
+from cooptune._core.resources import DATA
+from cooptune._core.settings import read_yaml
 from cooptune.games.game import Game
 from cooptune.games.labels import Labelling, LabelScheme
-from cooptune.memory.policy import Recollection
 from cooptune.mining.config import MineConfig
 from cooptune.models.interface import user_message
-from cooptune.playing.prompt import PromptConfig, render_prompt
-from cooptune.resources import DATA
-from cooptune.settings import read_yaml
+from cooptune.prompts.config import PromptConfig
+from cooptune.prompts.recollection import Recollection
+from cooptune.prompts.writing import render_prompt
 from cooptune.traces.record import Trace
 from cooptune.traces.sft import SftRow
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from cooptune._core.formatting import count, decimal
 from cooptune.mining.config import MineConfig
 from cooptune.mining.selection import Candidate
-from cooptune.pages import count, decimal
 
 
 def rule(step: str, config: MineConfig) -> str:

@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from cooptune.errors import CooptuneError
+from cooptune._core.errors import CooptuneError
+from cooptune._core.progress import progress_bar
+from cooptune._core.storage.folder import DETAIL
 from cooptune.mining.config import JudgeConfig, MineConfig
 from cooptune.mining.examples import prompt_and_response
 from cooptune.mining.rubric import SCHEMA, judge_prompt, read_verdict
@@ -18,9 +20,7 @@ from cooptune.models.budget import Meter, Usage
 from cooptune.models.hosts import host_of
 from cooptune.models.interface import Model, PromptTooLong, Request, user_message
 from cooptune.models.scheduler import ReplyCache, Scheduler, Task, saved_usage
-from cooptune.progress import progress_bar
-from cooptune.storage.folder import DETAIL
-from cooptune.traces.readers import TraceFiles
+from cooptune.traces.importers.readers import TraceFiles
 
 VERDICTS = "verdicts.jsonl"
 IN_MEMORY = 1024

@@ -9,9 +9,9 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 from stringzilla import Str
 
-from cooptune.resources import DATA
-from cooptune.settings import OneOrMore, Settings
-from cooptune.storage.files import read_json
+from cooptune._core.resources import DATA
+from cooptune._core.settings import OneOrMore, Settings
+from cooptune._core.storage.files import read_json
 
 Words = OneOrMore[Annotated[str, Field(min_length=1), AfterValidator(str.casefold)]]
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from cooptune._core.pages import write_page
+from cooptune._core.seeds import seeded_random
 from cooptune.mining.config import MineConfig
 from cooptune.mining.explaining import fate, rule
 from cooptune.mining.selection import Candidate
-from cooptune.pages import write_page
-from cooptune.seeds import seeded_random
 from cooptune.traces.record import Trace
 from cooptune.traces.sft import SftRow
 

@@ -5,10 +5,10 @@ import re
 
 from jinja2 import Template
 
+from cooptune._core.resources import DATA
+from cooptune._core.storage.files import read_text
 from cooptune.mining.lexicon import Lexicon
-from cooptune.resources import DATA
-from cooptune.storage.files import read_text
-from cooptune.traces.columns import MOVE_WORDS
+from cooptune.traces.importers.columns import MOVE_WORDS
 from cooptune.traces.moves import SENTENCE_END, read_move
 from cooptune.traces.record import JudgeScores
 from cooptune.traces.sft import ANY_LABEL

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
+from cooptune._core.resources import DATA
+from cooptune._core.storage.files import read_json
 from cooptune.mining.rubric import without_move
 from cooptune.models.encoder import layer_means
-from cooptune.resources import DATA
-from cooptune.storage.files import read_json
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 HEAD = DATA / "scorer-head.json"

@@ -6,12 +6,12 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
 
-from cooptune.errors import CooptuneError
+from cooptune._core.errors import CooptuneError
+from cooptune._core.seeds import seeded_random
 from cooptune.games.game import Game, loosely
 from cooptune.games.labels import Labelling
 from cooptune.mining.config import MineConfig
 from cooptune.mining.lexicon import Hits
-from cooptune.seeds import seeded_random
 from cooptune.traces.record import JudgeScores, Trace
 
 

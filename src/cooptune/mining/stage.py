@@ -8,7 +8,11 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from cooptune.errors import CooptuneError
+from cooptune._core.errors import CooptuneError
+from cooptune._core.formatting import cooperating
+from cooptune._core.progress import progress_bar
+from cooptune._core.storage.files import write_json, write_jsonl
+from cooptune._core.storage.folder import Manifest, earlier_work, exclusive
 from cooptune.games.game import loosely
 from cooptune.mining.audit import audit
 from cooptune.mining.config import MineConfig, ScoreConfig
@@ -19,17 +23,13 @@ from cooptune.mining.judge import VERDICTS, Judge
 from cooptune.mining.report import pick_examples, write_report
 from cooptune.mining.selection import Candidate, Funnel, cooperative_share, finish, shortlist, split
 from cooptune.models.budget import SPENT
+from cooptune.models.cost import Cost, dollars
 from cooptune.models.interface import note_refused
 from cooptune.models.prompt_length import estimate_tokens
 from cooptune.models.scheduler import saved_replies
-from cooptune.pages import cooperating
-from cooptune.playing.cost import Cost, dollars
-from cooptune.playing.prompt import PromptConfig
-from cooptune.progress import progress_bar
-from cooptune.storage.files import write_json, write_jsonl
-from cooptune.storage.folder import Manifest, earlier_work, exclusive
+from cooptune.prompts.config import PromptConfig
+from cooptune.traces.importers.readers import TraceFiles
 from cooptune.traces.log import TRACES
-from cooptune.traces.readers import TraceFiles
 from cooptune.traces.record import Trace
 from cooptune.traces.sft import TRAIN, VALIDATION
 from cooptune.traces.sidedness import one_sided

@@ -8,16 +8,11 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from cooptune.errors import CooptuneError
+from cooptune._core.errors import CooptuneError
+from cooptune._core.hub import TOKENIZER_FILES, digest_of, explain_download, refuse_lfs_pointers
+from cooptune._core.storage.files import read_json, sha256
+from cooptune._core.storage.folder import Manifest
 from cooptune.models.config import ModelConfig
-from cooptune.models.hub import (
-    TOKENIZER_FILES,
-    digest_of,
-    explain_download,
-    refuse_lfs_pointers,
-)
-from cooptune.storage.files import read_json, sha256
-from cooptune.storage.folder import Manifest
 
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"

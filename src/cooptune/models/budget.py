@@ -8,12 +8,12 @@ from pathlib import Path
 
 from pydantic import NonNegativeInt
 
-from cooptune import processes
-from cooptune.errors import CooptuneError
+from cooptune._core import processes
+from cooptune._core.errors import CooptuneError
+from cooptune._core.settings import Settings
+from cooptune._core.storage.folder import MANIFEST, Manifest
 from cooptune.models.interface import Reply, Request
 from cooptune.models.prompt_length import estimate_tokens
-from cooptune.settings import Settings
-from cooptune.storage.folder import MANIFEST, Manifest
 
 SPENT = "spent"
 """The key under which a finished stage's summary has its `Usage`."""

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from cooptune.settings import Change, Settings, Several, model_section
+from cooptune._core.settings import Change, Settings, Several, model_section
 
 
 class Price(Settings):

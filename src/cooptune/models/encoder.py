@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from cooptune.models.hub import explain_download
+from cooptune._core.hub import explain_download
 
 
 @cache

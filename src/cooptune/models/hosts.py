@@ -10,7 +10,7 @@ from cooptune.models.interface import Model, Reply, Request, user_message
 from cooptune.models.scheduler import Task
 
 if TYPE_CHECKING:
-    from cooptune.models.loading import BaseCheckpoint
+    from cooptune.models.local.loading import BaseCheckpoint
 
 
 class Host(Protocol):
@@ -47,7 +47,7 @@ class LocalHost:
 
     @cached_property
     def _base(self) -> "BaseCheckpoint":
-        from cooptune.models.loading import BaseCheckpoint
+        from cooptune.models.local.loading import BaseCheckpoint
 
         return BaseCheckpoint(self.config)
 
@@ -68,14 +68,14 @@ class LocalHost:
         return self._folders[name]
 
     def check(self, prompts: Iterable[str]) -> None:
-        from cooptune.models.local import require_context, require_room_to_play
+        from cooptune.models.local.model import require_context, require_room_to_play
 
         require_room_to_play(self._base)
         for prompt in prompts:
             require_context(self._base, len(self._base.chat.prompt_ids(user_message(prompt))))
 
     def start(self, adapters: Sequence[str] = ()) -> Model:
-        from cooptune.models.local import LocalModel
+        from cooptune.models.local.model import LocalModel
 
         return LocalModel(self._base, {name: self.adapter_folder(name) for name in adapters})
 
@@ -101,7 +101,7 @@ class ServerHost:
         """Only the server knows its limits, and it says when they are passed."""
 
     def start(self, adapters: Sequence[str] = ()) -> Model:
-        from cooptune.models.served import ServedModel
+        from cooptune.models.served.model import ServedModel
 
         return ServedModel(self.config, adapters)
 

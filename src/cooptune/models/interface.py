@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from cooptune.errors import CooptuneError
+from cooptune._core.errors import CooptuneError
 
 Message = dict[str, str]
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import TypeVar
 
+from cooptune._core.storage.log import Log, read_log
 from cooptune.models.budget import Meter, Usage
 from cooptune.models.interface import Model, Reply, Request
-from cooptune.storage.log import Log, read_log
 
 T = TypeVar("T")
 Task = Generator[tuple[Model, Request], Reply, T]

@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 from pydantic import PositiveInt, field_validator
 
+from cooptune._core.settings import Change, Settings, Several
 from cooptune.memory.config import MemoryConfig
-from cooptune.playing.prompt import PromptConfig
-from cooptune.settings import Change, Settings, Several
+from cooptune.prompts.config import PromptConfig
 
 BASE, ADAPTER = "base", "adapter"
 

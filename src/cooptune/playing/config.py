@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
+from cooptune._core.settings import Change, OneOrMore, Settings, Share, merge, model_section
 from cooptune.games.game import TRAINING_GAME, Name, load_game
 from cooptune.games.labels import LabelScheme
 from cooptune.games.opponents import SELF_PLAY, opponent_strategy
@@ -12,8 +13,7 @@ from cooptune.memory.config import POLICY_NAMES, MemoryConfig
 from cooptune.models.budget import Budget
 from cooptune.models.config import ModelConfig
 from cooptune.playing.arms import ADAPTER, BASE, ArmConfig
-from cooptune.playing.prompt import PromptConfig
-from cooptune.settings import Change, OneOrMore, Settings, Share, merge, model_section
+from cooptune.prompts.config import PromptConfig
 
 
 class SeatConfig(Settings):

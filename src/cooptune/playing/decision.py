@@ -6,16 +6,16 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
+from cooptune._core.seeds import derive_seed, seeded_random
 from cooptune.games.game import Round
 from cooptune.games.labels import Labelling
 from cooptune.memory.asking import Asker
-from cooptune.memory.policies import recall
-from cooptune.memory.policy import Recollection, Review
+from cooptune.memory.policies.registry import recall
 from cooptune.models.interface import Choice, Message, Model, Reply, Request, user_message
 from cooptune.models.scheduler import Task
 from cooptune.playing.match import Match
-from cooptune.playing.prompt import answer_format
-from cooptune.seeds import derive_seed, seeded_random
+from cooptune.prompts.recollection import Recollection, Review
+from cooptune.prompts.writing import answer_format
 from cooptune.traces.moves import read_move
 from cooptune.traces.record import Answer, MemoryRecord, NoteUse
 

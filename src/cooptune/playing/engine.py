@@ -8,14 +8,14 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from cooptune.errors import CooptuneError
+from cooptune._core.errors import CooptuneError
+from cooptune._core.storage.log import Log
 from cooptune.games.game import Round, others
 from cooptune.models.budget import Usage
 from cooptune.models.interface import Reply
 from cooptune.models.scheduler import Scheduler, Task
 from cooptune.playing.decision import Decision, Player, decide
 from cooptune.playing.match import Match
-from cooptune.storage.log import Log
 from cooptune.traces.log import TRACES, logged_traces, own_shard
 from cooptune.traces.record import Trace
 

@@ -9,7 +9,7 @@ from cooptune.models.adapters import with_base_revision, with_template_values
 from cooptune.models.config import ModelConfig
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.players import Players
-from cooptune.playing.prompt import PromptConfig, from_record
+from cooptune.prompts.config import PromptConfig, from_record
 
 
 def as_trained(config: PlayConfig, players: Players, output: Path) -> PlayConfig:

@@ -8,19 +8,20 @@ from itertools import product
 from pathlib import Path
 from typing import Any, cast
 
-from cooptune.errors import CooptuneError
+from cooptune._core.errors import CooptuneError
+from cooptune._core.seeds import derive_seed, seeded_random
 from cooptune.games.game import Game, Round, load_game
 from cooptune.games.labels import Labelling
 from cooptune.games.opponents import SELF_PLAY, opponent_strategy, with_noise
 from cooptune.games.strategies import Strategy
 from cooptune.memory.asking import Asker
 from cooptune.memory.config import MemoryConfig
-from cooptune.memory.policies import preview
-from cooptune.memory.policy import Past, Place, Recollection
+from cooptune.memory.policies.registry import preview
+from cooptune.memory.policy import Past, Place
 from cooptune.playing.arms import ArmConfig
 from cooptune.playing.config import PlayConfig
-from cooptune.playing.prompt import render_prompt
-from cooptune.seeds import derive_seed, seeded_random
+from cooptune.prompts.recollection import Recollection
+from cooptune.prompts.writing import render_prompt
 
 
 @dataclass

@@ -6,7 +6,9 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from cooptune.memory.policies import find_policy
+from cooptune._core.own_code import announce_code
+from cooptune._core.storage.files import sha256
+from cooptune.memory.policies.registry import find_policy
 from cooptune.models.adapters import (
     ADAPTER_WEIGHTS,
     base_revision,
@@ -19,12 +21,10 @@ from cooptune.models.config import ModelConfig
 from cooptune.models.hosts import Host, host_of
 from cooptune.models.interface import Model
 from cooptune.models.scheduler import Scheduler, Task
-from cooptune.own_code import announce_code
 from cooptune.playing.arms import ADAPTER
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.decision import Player
 from cooptune.playing.match import Match
-from cooptune.storage.files import sha256
 
 log = logging.getLogger(__name__)
 

@@ -7,21 +7,21 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from cooptune import processes
-from cooptune.errors import CooptuneError
-from cooptune.memory.store import NoteStore
+from cooptune._core import processes
+from cooptune._core.errors import CooptuneError
+from cooptune._core.progress import progress_bar
+from cooptune._core.settings import refused_changes
+from cooptune._core.storage.folder import Manifest, earlier_work, exclusive
+from cooptune.memory.notes.store import NoteStore
 from cooptune.models.budget import SPENT, Meter
+from cooptune.models.cost import dollars
 from cooptune.models.interface import REFUSED_SETTINGS, note_refused
 from cooptune.models.scheduler import ReplyCache, Scheduler, saved_replies, saved_usage
 from cooptune.playing.config import PlayConfig
-from cooptune.playing.cost import dollars
 from cooptune.playing.engine import Engine, Progress
 from cooptune.playing.inheriting import as_trained
 from cooptune.playing.match import Match, in_series, plan_matches
 from cooptune.playing.players import Players
-from cooptune.progress import progress_bar
-from cooptune.settings import refused_changes
-from cooptune.storage.folder import Manifest, earlier_work, exclusive
 from cooptune.traces.log import TRACES, merge_shards, own_shard, shards
 
 log = logging.getLogger(__name__)

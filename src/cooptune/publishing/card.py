@@ -8,17 +8,16 @@ from typing import Any
 
 import yaml
 
+from cooptune._core.hub import VOCABULARY_FILES, public_name
+from cooptune._core.pages import render
+from cooptune._core.storage.folder import Manifest
 from cooptune.analysis.run import Run
 from cooptune.mining.config import MineConfig
 from cooptune.models.adapters import tokenizer_files, trained_layers, weight_names
-from cooptune.models.hub import VOCABULARY_FILES
-from cooptune.pages import render
-from cooptune.playing.prompt import from_record
-from cooptune.publishing.privacy import public_name
+from cooptune.prompts.config import from_record
 from cooptune.reporting.scorecard import scorecards
 from cooptune.reporting.sentences import record
 from cooptune.reporting.summary import paragraphs, warnings
-from cooptune.storage.folder import Manifest
 from cooptune.training.config import TrainConfig
 
 STARTER_FILE = "starter-traces.jsonl"

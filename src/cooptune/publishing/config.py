@@ -4,9 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from cooptune.settings import Settings
-
-HUB_ID = r"^\w[\w.-]*/\w[\w.-]*$"
+from cooptune._core.hub import HUB_ID
+from cooptune._core.settings import Settings
 
 
 class PublishConfig(Settings):

@@ -5,7 +5,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from cooptune.errors import CooptuneError
+from cooptune._core.errors import CooptuneError
+from cooptune._core.storage.files import replacing
 from cooptune.models.adapters import (
     base_revision,
     find_adapter,
@@ -14,7 +15,6 @@ from cooptune.models.adapters import (
 )
 from cooptune.models.config import ModelConfig
 from cooptune.publishing.config import ExportConfig
-from cooptune.storage.files import replacing
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +27,9 @@ def export(name: str, config: ExportConfig, output: Path) -> Path:
     if not model:
         raise CooptuneError(f"{name} does not name its base model. Give it with --model.")
 
-    from cooptune.models.attaching import attach_adapter
-    from cooptune.models.loading import BaseCheckpoint
-    from cooptune.models.machine import require_room
+    from cooptune.models.local.attaching import attach_adapter
+    from cooptune.models.local.loading import BaseCheckpoint
+    from cooptune.models.local.machine import require_room
 
     # Never the 4-bit weights of a QLoRA run: merging would quantise the adapter away.
     revision = base_revision(adapter, model)

@@ -2,12 +2,11 @@
 
 import os
 import re
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
-from cooptune.errors import CooptuneError
-from cooptune.models.hub import VOCABULARY_FILES
-from cooptune.publishing.config import HUB_ID
-from cooptune.storage.files import read_text
+from cooptune._core.errors import CooptuneError
+from cooptune._core.hub import VOCABULARY_FILES
+from cooptune._core.storage.files import read_text
 
 _KEY_SHAPES = r"\bhf_[A-Za-z0-9]{30,}|\bsk-[\w-]{20,}|\bAKIA[A-Z0-9]{16}\b|\bAIza[\w-]{35}"
 _SECRET_NAME = re.compile(r"(?:^|_)(?:KEY|TOKEN|SECRET|PASSWORD)(?:_|$)")
@@ -15,15 +14,6 @@ _LOCAL_PATH = (
     r"(?<![\w./])/(?:home|Users|root|scratch|work|workspace|data|mnt|tmp|srv|opt|var|gpfs|lustre|nfs)"
     r"/[\w.-]+|\b[A-Z]:\\\\\w+\\\\"
 )
-
-
-def is_hub_id(name: str) -> bool:
-    return bool(re.match(HUB_ID, name)) and not Path(name).exists()
-
-
-def public_name(name: str) -> str:
-    """A Hub id as it is, and of a path only its last part."""
-    return name if is_hub_id(name) else PureWindowsPath(name).name
 
 
 def refuse_private_text(folder: Path) -> None:

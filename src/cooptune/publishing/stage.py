@@ -5,13 +5,14 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from cooptune.errors import CooptuneError
+from cooptune._core.errors import CooptuneError
+from cooptune._core.hub import HUB_ID
+from cooptune._core.storage.files import read_text
 from cooptune.models.adapters import find_adapter
-from cooptune.publishing.config import HUB_ID, PublishConfig
+from cooptune.publishing.config import PublishConfig
 from cooptune.publishing.privacy import refuse_private_text
 from cooptune.publishing.staging import CARD, OUR_TAG, STAGED, stage_adapter, stage_dataset
 from cooptune.publishing.uploading import upload
-from cooptune.storage.files import read_text
 from cooptune.traces.sft import TRAIN
 
 

@@ -6,8 +6,11 @@ from pathlib import Path, PureWindowsPath
 
 from huggingface_hub import errors, hf_hub_download, metadata_load
 
+from cooptune._core.errors import CooptuneError
+from cooptune._core.hub import TOKENIZER_FILES, is_hub_id, public_name
+from cooptune._core.storage.files import sha256, write_json, write_jsonl, write_text
+from cooptune._core.storage.folder import Manifest
 from cooptune.analysis.run import Run
-from cooptune.errors import CooptuneError
 from cooptune.models.adapters import (
     ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
@@ -17,14 +20,10 @@ from cooptune.models.adapters import (
     tokenizer_files,
     training_record,
 )
-from cooptune.models.hub import TOKENIZER_FILES
 from cooptune.publishing.card import Base, dataset_card, model_card
 from cooptune.publishing.config import PublishConfig
-from cooptune.publishing.privacy import is_hub_id, public_name
 from cooptune.reporting.figures import overview_figure
 from cooptune.reporting.stage import PLOT
-from cooptune.storage.files import sha256, write_json, write_jsonl, write_text
-from cooptune.storage.folder import Manifest
 from cooptune.traces.sft import TRAIN, VALIDATION, read_sft
 
 log = logging.getLogger(__name__)

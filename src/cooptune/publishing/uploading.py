@@ -9,9 +9,9 @@ import httpx2
 from huggingface_hub import HfApi
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, OfflineModeIsEnabled
 
-from cooptune.errors import CooptuneError
+from cooptune._core.errors import CooptuneError
+from cooptune._core.storage.files import read_text, write_text
 from cooptune.publishing.staging import CARD, OUR_TAG, PLOT, STAGED
-from cooptune.storage.files import read_text, write_text
 from cooptune.traces.sft import VALIDATION
 
 log = logging.getLogger(__name__)

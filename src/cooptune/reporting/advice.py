@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
+from cooptune._core.formatting import count
 from cooptune.analysis.cells import LABELLINGS
 from cooptune.analysis.comparisons import Comparison
 from cooptune.analysis.run import Run
 from cooptune.games.opponents import DEFECTOR, SELF_PLAY
-from cooptune.pages import count
 from cooptune.playing.arms import BASE
 from cooptune.reporting.command import command
 from cooptune.reporting.scorecard import Scorecard

@@ -8,13 +8,13 @@ from typing import Any
 
 import yaml
 
+from cooptune._core.settings import Settings, merge
+from cooptune.analysis.eval_config import EvalConfig
 from cooptune.analysis.run import Run
-from cooptune.evaluation.config import EvalConfig
 from cooptune.memory.config import MemoryConfig
 from cooptune.models.config import ModelConfig
 from cooptune.playing.arms import ArmConfig
 from cooptune.playing.config import PlayConfig
-from cooptune.settings import Settings, merge
 
 _FLAGS = {
     "model.name": "--model",

@@ -1,7 +1,7 @@
 """How to report."""
 
+from cooptune._core.settings import Settings
 from cooptune.analysis.config import VerdictConfig
-from cooptune.settings import Settings
 
 
 class ReportConfig(Settings):

@@ -17,13 +17,13 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from cooptune._core.storage.files import replacing
 from cooptune.analysis.cells import ALL_SEATS, CellKey
 from cooptune.analysis.comparisons import BOTH
 from cooptune.analysis.results import Results
 from cooptune.games.opponents import SELF_PLAY
 from cooptune.reporting.paper import paper_rates
 from cooptune.reporting.words import game_title
-from cooptune.storage.files import replacing
 
 Rows = Sequence[Mapping[str, Any]]
 

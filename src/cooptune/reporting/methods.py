@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from cooptune._core.formatting import count
+from cooptune._core.hub import public_name
 from cooptune.analysis.run import Run
 from cooptune.games.opponents import SELF_PLAY
+from cooptune.models.cost import dollars
 from cooptune.models.interface import REFUSED_SETTINGS
-from cooptune.pages import count
 from cooptune.playing.arms import BASE
-from cooptune.playing.cost import dollars
-from cooptune.publishing.privacy import public_name
 from cooptune.reporting.words import describe_arm, game_title, listed
 
 

@@ -4,10 +4,10 @@ import csv
 from collections.abc import Mapping
 from functools import cache
 
-from cooptune.errors import CooptuneError, unknown
+from cooptune._core.errors import CooptuneError, unknown
+from cooptune._core.resources import PAPER_RATES
+from cooptune._core.storage.files import read_text
 from cooptune.playing.arms import ArmConfig
-from cooptune.resources import PAPER_RATES
-from cooptune.storage.files import read_text
 
 
 @cache

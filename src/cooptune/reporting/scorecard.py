@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from cooptune._core.formatting import percent
 from cooptune.analysis.cells import ALL_SEATS, Condition
 from cooptune.analysis.comparer import Effect
 from cooptune.analysis.comparisons import Comparison
@@ -9,7 +10,6 @@ from cooptune.analysis.findings import Finding
 from cooptune.analysis.run import Run
 from cooptune.analysis.traits import Curse, Exploitability
 from cooptune.games.opponents import SELF_PLAY
-from cooptune.pages import percent
 from cooptune.playing.arms import ADAPTER, BASE
 from cooptune.reporting.words import listed
 

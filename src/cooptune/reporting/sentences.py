@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from cooptune._core.formatting import count, percent
 from cooptune.analysis.comparisons import Comparison
 from cooptune.analysis.findings import Finding
 from cooptune.analysis.question import MOST_SEEDS_FORESEEN
 from cooptune.analysis.run import Run
 from cooptune.analysis.traits import Curse, Exploitability, LabelGap
-from cooptune.pages import count, percent
 from cooptune.reporting.words import difference, level, listed
 
 MEANINGS = {

@@ -8,12 +8,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from cooptune._core.errors import CooptuneError
+from cooptune._core.pages import write_page
+from cooptune._core.storage.files import write_json, write_text
+from cooptune._core.storage.folder import MANIFEST
+from cooptune._core.storage.tables import write_csv
 from cooptune.analysis.comparisons import COLUMNS
 from cooptune.analysis.ranking import Standing, trade_offs
 from cooptune.analysis.results import Results
 from cooptune.analysis.run import Run, side_by_side
-from cooptune.errors import CooptuneError
-from cooptune.pages import write_page
 from cooptune.playing.arms import BASE
 from cooptune.reporting import figures, summary, words
 from cooptune.reporting.advice import Step, next_steps
@@ -24,10 +27,8 @@ from cooptune.reporting.methods import methods
 from cooptune.reporting.paper import paper_model
 from cooptune.reporting.scorecard import Scorecard, scorecards
 from cooptune.reporting.sentences import MEANINGS, record
-from cooptune.reporting.tables import Table, tables_of, write_csv
+from cooptune.reporting.tables import Table, tables_of
 from cooptune.reporting.terminal import comparison_text, scorecard_text
-from cooptune.storage.files import write_json, write_text
-from cooptune.storage.folder import MANIFEST
 
 REPORT, RESULTS, PLOT = "report.html", "results.csv", "cooperation.png"
 COMPARISONS, FINDINGS = "comparisons.csv", "findings.json"

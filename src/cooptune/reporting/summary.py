@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
+from cooptune._core.formatting import count
 from cooptune.analysis.cells import ALL_SEATS
 from cooptune.analysis.run import Run
 from cooptune.games.opponents import DEFECTOR
-from cooptune.pages import count
 from cooptune.playing.arms import BASE
 from cooptune.reporting.scorecard import Row, Scorecard
 from cooptune.reporting.words import arm_title, listed

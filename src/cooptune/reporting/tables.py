@@ -1,22 +1,23 @@
 """The report's tables, for the page and as CSV, Markdown and LaTeX."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from cooptune._core.formatting import decimal, percent
+from cooptune._core.storage.files import write_text
+from cooptune._core.storage.tables import write_csv
 from cooptune.analysis.cells import ALL_SEATS
 from cooptune.analysis.comparisons import BOTH
 from cooptune.analysis.results import Results
 from cooptune.games.opponents import SELF_PLAY, prepared_history
 from cooptune.mining.lexicon import WORD_LISTS
-from cooptune.pages import decimal, percent
 from cooptune.playing.arms import BASE
 from cooptune.reporting.words import points
-from cooptune.storage.files import write_text
 
 Row = Mapping[str, Any]
 
@@ -117,13 +118,6 @@ def _name(row: Row, column: str) -> str:
         return ""
     leads = {"history_length": "history ", "seat": "seat ", "opponent": "against "}
     return leads.get(column, "less " if column in ("control", "against") else "") + text
-
-
-def write_csv(path: Path, rows: Iterable[Row], columns: Sequence[str] | None = None) -> None:
-    # As objects, or a column of whole numbers with a gap would turn into floats.
-    table = pd.DataFrame(list(rows), columns=columns, dtype=object)
-    exact = table.map(lambda value: f"{value:.6g}" if isinstance(value, float) else value)
-    write_text(path, exact.to_csv(index=False, lineterminator="\n"))
 
 
 def tables_of(

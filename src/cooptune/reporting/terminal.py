@@ -3,8 +3,8 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from cooptune._core.formatting import count, percent
 from cooptune.analysis.run import Run
-from cooptune.pages import count, percent
 from cooptune.reporting.advice import Step
 from cooptune.reporting.scorecard import Row, Scorecard
 from cooptune.reporting.summary import headline, warnings

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from cooptune import processes
-from cooptune.errors import CooptuneError
-from cooptune.storage.log import Log, read_log
+from cooptune._core import processes
+from cooptune._core.errors import CooptuneError
+from cooptune._core.storage.log import Log, read_log
 from cooptune.traces.record import Trace
 
 TRACES = "traces.jsonl"

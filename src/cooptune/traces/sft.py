@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from cooptune.errors import CooptuneError
-from cooptune.storage.files import read_text
+from cooptune._core.errors import CooptuneError
+from cooptune._core.storage.files import read_text
 from cooptune.traces.moves import read_move
 
 TRAIN = "train.jsonl"

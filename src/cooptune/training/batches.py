@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.nn.functional import cross_entropy
 
-from cooptune.models.attention import Layer, Span, shared_prefixes
+from cooptune.models.local.attention import Layer, Span, shared_prefixes
 from cooptune.training.schedule import Pass
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from transformers import TrainerCallback
 
-from cooptune.errors import CooptuneError
-from cooptune.progress import progress_bar
+from cooptune._core.errors import CooptuneError
+from cooptune._core.progress import progress_bar
 
 
 class Progress(TrainerCallback):

@@ -13,7 +13,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 from transformers import TrainerCallback
 
-from cooptune import processes
+from cooptune._core import processes
 
 log = logging.getLogger(__name__)
 

@@ -14,13 +14,13 @@ import torch
 from matplotlib.figure import Figure
 from transformers import TrainerCallback
 
-from cooptune import processes
-from cooptune.models.decoding import PaddedBatch, Row, decode
+from cooptune._core import processes
+from cooptune._core.storage.files import replacing, write_jsonl
+from cooptune._core.storage.log import read_log
 from cooptune.models.interface import Request
-from cooptune.models.loading import BaseCheckpoint
-from cooptune.models.packed import PackedBatch
-from cooptune.storage.files import replacing, write_jsonl
-from cooptune.storage.log import read_log
+from cooptune.models.local.decoding import PaddedBatch, Row, decode
+from cooptune.models.local.loading import BaseCheckpoint
+from cooptune.models.local.packed import PackedBatch
 from cooptune.traces.moves import read_move
 from cooptune.traces.sft import ANY_LABEL, SftRow
 

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from cooptune._core.settings import Change, OneOrMore, Settings, Several
 from cooptune.models.config import ModelConfig
-from cooptune.settings import Change, OneOrMore, Settings, Several
 
 PAPER_TARGETS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 

@@ -4,8 +4,8 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from cooptune.models.chat import ChatFormat
-from cooptune.playing.prompt import HISTORY_LINE
+from cooptune.models.local.chat import ChatFormat
+from cooptune.prompts.writing import HISTORY_LINE
 from cooptune.traces.sft import SftRow
 
 

@@ -7,8 +7,8 @@ each optimiser step, and accelerate would fill a short last step by repeating ex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cooptune.models.attention import shared_prefixes
-from cooptune.seeds import seeded_random
+from cooptune._core.seeds import seeded_random
+from cooptune.models.local.attention import shared_prefixes
 from cooptune.training.config import TrainConfig
 from cooptune.training.encoding import Example
 

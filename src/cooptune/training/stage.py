@@ -6,19 +6,19 @@ import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cooptune import processes
-from cooptune.errors import CooptuneError, unknown
+from cooptune._core import processes
+from cooptune._core.errors import CooptuneError, unknown
+from cooptune._core.seeds import seeded_random
+from cooptune._core.storage.files import replacing, sha256, write_jsonl
+from cooptune._core.storage.folder import Manifest, earlier_work, exclusive
 from cooptune.models.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS
-from cooptune.seeds import seeded_random
-from cooptune.storage.files import replacing, sha256, write_jsonl
-from cooptune.storage.folder import Manifest, earlier_work, exclusive
 from cooptune.traces.sft import TRAIN, VALIDATION, SftRow, read_sft
 from cooptune.traces.sidedness import one_sided
 from cooptune.training.config import TrainConfig
 from cooptune.training.encoding import Encoded, encode_rows
 
 if TYPE_CHECKING:
-    from cooptune.models.loading import BaseCheckpoint
+    from cooptune.models.local.loading import BaseCheckpoint
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +30,8 @@ PROCESSES = "number of processes"
 
 def check_machine(config: TrainConfig, output: Path) -> "BaseCheckpoint":
     """Refuse what cannot be trained here, before any weights are fetched."""
-    from cooptune.models.loading import BaseCheckpoint
-    from cooptune.models.machine import require_room
+    from cooptune.models.local.loading import BaseCheckpoint
+    from cooptune.models.local.machine import require_room
     from cooptune.training.targets import Targets
 
     _check_trackers(config.report_to)
@@ -153,7 +153,7 @@ def _fit(
     output: Path,
     manifest: Manifest,
 ) -> None:
-    from cooptune.models.machine import is_out_of_memory
+    from cooptune.models.local.machine import is_out_of_memory
     from cooptune.training.checkpoints import SaveOnSignal, last_whole_checkpoint
     from cooptune.training.checks import Checks, best_of
     from cooptune.training.trainer import WeightedTrainer

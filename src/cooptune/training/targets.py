@@ -8,7 +8,7 @@ from peft import LoraConfig, get_peft_model
 from peft.tuners.lora import Linear as LoraLinear
 from transformers.pytorch_utils import Conv1D
 
-from cooptune.errors import CooptuneError
+from cooptune._core.errors import CooptuneError
 from cooptune.training.config import LoraSettings
 from cooptune.training.lean_lora import LeanLinear
 

@@ -10,12 +10,12 @@ from datasets import Dataset
 from transformers import PrinterCallback, set_seed
 from trl import SFTConfig, SFTTrainer
 
-from cooptune import processes
+from cooptune._core import processes
 from cooptune.models.adapters import ADAPTER_CONFIG, peft_settings
-from cooptune.models.attention import PACKED, can_pack
-from cooptune.models.layers import speed_up_cpu_norms
-from cooptune.models.loading import BaseCheckpoint
-from cooptune.models.machine import free_memory
+from cooptune.models.local.attention import PACKED, can_pack
+from cooptune.models.local.layers import speed_up_cpu_norms
+from cooptune.models.local.loading import BaseCheckpoint
+from cooptune.models.local.machine import free_memory
 from cooptune.training.batches import packed_batch, padded_batch
 from cooptune.training.callbacks import Progress, StopOnNonFinite
 from cooptune.training.config import TrainConfig

@@ -1,0 +1,118 @@
+"""What the commands print. Text from files and models is never read as markup."""
+
+import csv
+import logging
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from cooptune._core import processes
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: str, *, style: str = "", stderr: bool = False, everywhere: bool = False) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    if everywhere or processes.is_main():
+        Console(stderr=stderr, soft_wrap=True).print(Text(_CONTROL.sub("?", text), style))
+
+
+class ConsoleHandler(logging.Handler):
+    """A recipe checks its stages before it runs them, so a warning is not repeated at once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._last_warning = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        if record.levelno < logging.WARNING:
+            say(message)
+        elif message != self._last_warning:
+            self._last_warning = message
+            say(f"Warning: {message}", style="bold yellow", stderr=True)
+
+
+def fail(message: str) -> NoReturn:
+    say(f"Error: {message}", style="red", stderr=True, everywhere=True)
+    sys.exit(1)
+
+
+def wrote(path: Path) -> None:
+    say(f"Wrote {path}", style="green")
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int) -> None:
+    """Plain aligned columns. A narrow terminal may wrap a line, but never drops a figure."""
+    body = list(rows)
+    widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
+
+    def line(cells: Sequence[str]) -> str:
+        return "  ".join(
+            cell.ljust(width) if number < text_columns else cell.rjust(width)
+            for number, (cell, width) in enumerate(zip(cells, widths, strict=True))
+        ).rstrip()
+
+    say(line(header), style="bold")
+    say("\n".join(map(line, body)))
+
+
+def scores(rows: list[dict[str, Any]]) -> None:
+    from cooptune._core.formatting import decimal
+
+    def shown(value: object) -> str:
+        return decimal(value) if value is None or isinstance(value, float) else str(value)
+
+    header = list(rows[0]) if rows else ["id"]
+    table(header, ([*map(shown, row.values())] for row in rows), text_columns=1)
+
+
+def _read_csv(path: Path) -> list[dict[str, str]]:
+    with path.open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def results(folder: Path) -> None:
+    """The scorecard in a report's folder."""
+    answer, _, rest = (folder / "scorecard.txt").read_text(encoding="utf-8").partition("\n")
+    say(answer, style="bold")
+    say(rest.rstrip())
+    wrote(folder / "report.html")
+
+
+def retention(path: Path) -> None:
+    def line(row: dict[str, str]) -> list[str]:
+        base, adapter, change, low, high = (
+            100 * float(row[name]) for name in ("base", "adapter", "change", "ci_low", "ci_high")
+        )
+        names = [row[name] for name in ("task", "metric", "filter", "questions")]
+        return [
+            *names,
+            f"{base:.1f}",
+            f"{adapter:.1f}",
+            f"{change:+.1f} ({low:+.1f} to {high:+.1f})",
+        ]
+
+    header = ("task", "metric", "filter", "questions", "base", "adapter", "change")
+    table(header, map(line, _read_csv(path)), text_columns=3)
+    wrote(path)
+
+
+def memsyco(path: Path) -> None:
+    def line(row: dict[str, str]) -> list[str]:
+        def span(form: str, *names: str) -> str:
+            values = (format(100 * float(row[name] or 0), form) for name in names)
+            return "{} ({} to {})".format(*values) if row[names[0]] else "–"
+
+        shares = (f"{float(row[name]):.0%}" for name in ("unmarked_share", "failed_share"))
+        accuracy = span(".0f", "accuracy", "ci_low", "ci_high")
+        change = span("+.0f", "change", "change_low", "change_high")
+        return [row["task"], row["method"], row["rows"], accuracy, change, *shares]
+
+    header = ("task", "method", "rows", "accuracy", "against none", "unmarked", "a stage failed")
+    table(header, map(line, _read_csv(path)), text_columns=2)
+    wrote(path)

@@ -1,0 +1,176 @@
+"""`--dry-run`: what a command would ask of its models. Nothing is called, loaded or written."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from cooptune._cli.display import say
+from cooptune._core.formatting import count
+from cooptune._core.own_code import announce_code
+from cooptune._core.storage.folder import Manifest
+from cooptune.analysis.comparer import Comparer, planned_looks
+from cooptune.analysis.eval_config import EvalConfig
+from cooptune.analysis.power import Design
+from cooptune.games.game import load_game
+from cooptune.games.opponents import DEFECTOR, SELF_PLAY, prepared_history
+from cooptune.generating.config import GenerateConfig
+from cooptune.generating.stage import generating_cost
+from cooptune.generating.teachers import own_teachers, scripted_names, teacher_digest
+from cooptune.mining.config import MineConfig
+from cooptune.mining.judge import VERDICTS
+from cooptune.mining.stage import judging_cost
+from cooptune.models.cost import Cost
+from cooptune.models.scheduler import saved_replies
+from cooptune.pipelines.recipes import DATA, EVAL, GENERATED, SOURCES, load_recipe, stages_until
+from cooptune.pipelines.studies.config import load_study
+from cooptune.pipelines.studies.stage import (
+    ARMS,
+    adapter_folder,
+    generated_folder,
+    plan_training,
+    planned_evaluation,
+)
+from cooptune.playing.arms import BASE
+from cooptune.playing.config import PlayConfig
+from cooptune.playing.cost import play_cost
+from cooptune.playing.stage import decisions_made
+from cooptune.traces.importers.sources import find_sources
+
+USUAL_JUDGE_PROMPT = 1200
+"""Tokens: one decision's prompt and reply, and about 300 of rubric."""
+
+
+def _playing(title: str, config: PlayConfig, folder: Path) -> None:
+    announce_code(config.own_code())
+    if done := decisions_made(config, folder):
+        title += f", less what {folder} holds"
+    say(f"{title}: {play_cost(config, done)}.")
+    if config.model.base_url:
+        adapters = any(arm.adapter for arm in config.all_arms().values())
+        probes = " Checking an adapter takes 2 short calls." if adapters else ""
+        say(f"  Each reply that states no move adds one call.{probes}")
+    if warning := config.unfilled_windows():
+        say(f"Warning: {warning}", style="bold yellow")
+    if isinstance(config, EvalConfig):
+        _power(config, done)
+
+
+def _power(config: EvalConfig, done: set[str]) -> None:
+    """What its comparisons with the base could detect, at its first and its last look."""
+    looks = planned_looks(config.seeds, config.max_seeds)
+    if looks[1:]:
+        most = play_cost(config.model_copy(update={"seeds": looks[-1]}), done)
+        say(f"If nothing is decided before {looks[-1]} seeds: {most}.")
+    opponents = [
+        name for name in config.opponent if name != DEFECTOR and not prepared_history(name)
+    ]
+    if not opponents:
+        return
+    games = list(map(load_game, config.games))
+    arms = [arm for name, arm in config.all_arms().items() if name != BASE]
+    windows = {min(length, config.opening + config.rounds - 1) for length in config.history}
+    compared = sum(arm.plays(game.id) for arm in arms for game in games) * len(opponents)
+    comparisons = compared * len(windows) or len(games) * len(config.labels) * (len(windows) - 1)
+    comparer = Comparer(config.verdicts, len(looks), comparisons)
+    seats = min(game.players for game in games) if SELF_PLAY in opponents else 1
+    # The curse is tested under each labelling apart.
+    labellings = len(config.labels) if arms else 1
+    for seeds in dict.fromkeys([looks[0], looks[-1]]):
+        design = Design(seeds, seats * config.rounds, labellings, comparer.confidence)
+        if seeds < config.verdicts.min_matches:
+            say(
+                f"With {count(seeds, 'seed')} it can detect nothing: that is too few for a verdict."
+            )
+            continue
+        steady, all_or_nothing = (
+            f"{100 * gain:.0f} points"
+            if (gain := design.detectable_gain(each))
+            else "over 50 points"
+            for each in (False, True)
+        )
+        say(
+            f"With {seeds} seeds, the smallest difference from a level of 50% that it would detect "
+            f"4 times in 5: {steady} if moves are independent, {all_or_nothing} if matches are "
+            "all-or-nothing."
+        )
+    fewest = design.fewest_matches_above(config.verdicts.transfer_above)
+    if arms and looks[-1] < fewest:
+        say(
+            f"Even a perfect arm needs {fewest} seeds to earn `transfer` here.", style="bold yellow"
+        )
+
+
+def play(command: str, output: Path, settings: dict[str, Any]) -> None:
+    config = (EvalConfig if command == "eval" else PlayConfig).of(**settings)
+    _playing("The whole run", config, output)
+
+
+def _generating(config: GenerateConfig, folder: Path) -> None:
+    names = scripted_names(config.teacher)
+    for name in names:
+        teacher_digest(name)  # Its file must be there, though nothing in it is run.
+    announce_code(own_teachers(config.teacher))
+    cost = "no calls, since the teacher is scripted" if names else generating_cost(config, folder)
+    say(f"Generating {count(config.count, 'trace')}: {cost}.")
+
+
+def _judging(
+    title: str, config: MineConfig, traces: Sequence[str], to_come: int, folder: Path
+) -> None:
+    """`to_come` counts the traces that are yet to be played or generated."""
+    if not (judge := config.judge):
+        return
+    if (mined := Manifest.read(folder)) and mined.complete:
+        say(f"{title}: done.")
+    elif to_come:
+        calls = config.sample if traces else min(config.sample, to_come)
+        calls = max(0, calls - len(saved_replies([folder / VERDICTS])))
+        cost = Cost(calls, calls * USUAL_JUDGE_PROMPT, calls * judge.max_new_tokens)
+        say(f"{title}: at most {cost.priced(judge.model)}, if traces have the usual length.")
+    else:
+        say(f"{title}: {judging_cost(traces, config, folder)}.")
+
+
+def generate(output: Path, settings: dict[str, Any]) -> None:
+    _generating(GenerateConfig.of(**settings), output)
+
+
+def study(name: str, output: Path, settings: dict[str, Any]) -> None:
+    config = load_study(name, settings)
+    plans = plan_training(config)
+    generated = {generated_folder(output, plan, plans): plan.generating for plan in plans.values()}
+    for folder, generating in generated.items():
+        if generating:
+            _generating(generating, folder)
+    for arm, plan in plans.items():
+        to_come = plan.generating.count if plan.generating else 0
+        mined = output / ARMS / arm / DATA
+        _judging(f"Judging for {arm}", plan.mining, plan.traces, to_come, mined)
+    if sum(bool(plan.mining.judge) for plan in plans.values()) > 1:
+        say("  A trace that several arms share is judged once.")
+    manifests = [
+        Manifest.read(adapter_folder(output, name, settings))
+        for name, plan in plans.items()
+        for settings in plan.seeds
+    ]
+    if adapters := sum(not (each and each.complete) for each in manifests):
+        say(f"Adapters to train first: {adapters}.")
+    _playing("The whole study", planned_evaluation(config, plans), output)
+
+
+def mine(files: Sequence[str], output: Path, settings: dict[str, Any]) -> None:
+    say(f"Judging: {judging_cost(files, MineConfig.of(**settings), output)}.")
+
+
+def run(name: str, output: Path, until: str, settings: dict[str, Any]) -> None:
+    recipe, stages = load_recipe(name, settings), stages_until(until)
+    find_sources(recipe.traces)
+    if recipe.generate:
+        _generating(recipe.generate, output / GENERATED)
+    for source, config in recipe.sources.items():
+        _playing(f"Source traces ({source})", config, output / SOURCES / source)
+    to_come = sum(source.decisions() for source in recipe.sources.values())
+    to_come += recipe.generate.count if recipe.generate else 0
+    _judging("Judging", recipe.mine, recipe.traces, to_come, output / DATA)
+    if "eval" in stages:
+        _playing("Evaluation", recipe.planned_eval, output / EVAL)

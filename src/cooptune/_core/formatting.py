@@ -1,0 +1,42 @@
+"""Figures and names as short text, the same in every page and message."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.0%}"
+
+
+def decimal(value: float | None) -> str:
+    return "–" if value is None else f"{value:.2f}"
+
+
+def count(number: int, noun: str) -> str:
+    """Such as "1 match" and "2 matches"."""
+    plural = f"{noun}es" if noun.endswith(("ch", "s")) else f"{noun}s"
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
+def cooperating(step: Mapping[str, Any], decimals: int = 1) -> str:
+    """How many of a funnel step's traces cooperate. A share is given only if it covers them all."""
+    share, known = step["cooperative_share"], step.get("known", step["kept"])
+    if share is None:
+        return "unknown"
+    if known < step["kept"]:
+        return f"{round(share * known):,} of {known:,} known"
+    return f"{share:.{decimals}%}"
+
+
+def place(finding: Mapping[str, Any]) -> str:
+    """What a finding is about, within its game."""
+    parts = [finding["arm"]]
+    if finding["seat"] != "all":
+        parts.append(f"seat {finding['seat']}")
+    if finding["history_length"] is not None:
+        parts.append(f"history {finding['history_length']}")
+    if finding["labels"]:
+        parts.append(f"{finding['labels']} labels")
+    if finding["opponent"] != "self":
+        parts.append(f"against {finding['opponent']}")
+    return ", ".join(parts)

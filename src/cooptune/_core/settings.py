@@ -1,0 +1,187 @@
+"""What every stage's config model shares: strict keys, overrides and readable errors."""
+
+from collections.abc import Iterable, Mapping
+from enum import Enum
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar, get_args
+
+import yaml
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from cooptune._core.errors import CooptuneError, unknown
+from cooptune._core.storage.files import read_text
+
+T = TypeVar("T")
+
+MAX_YAML_BYTES = 1_000_000
+
+
+class Change(Enum):
+    """Marks a setting that may differ when a stage is run again in the same folder."""
+
+    FREE = "free"
+    MAY_GROW = "may grow"
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    if isinstance(value, list | tuple):
+        return [str(each) if isinstance(each, Path) else each for each in value]
+    return [str(value)] if isinstance(value, int | float) else value
+
+
+def _without_repeats(values: list[T]) -> list[T]:
+    return list(dict.fromkeys(values))
+
+
+# A list that may also be written `2,80` or as its single item.
+Several = Annotated[list[T], BeforeValidator(_as_list), AfterValidator(_without_repeats)]
+OneOrMore = Annotated[Several[T], Field(min_length=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def of(cls, **values: Any) -> Self:
+        return cls.build(_plain(values))
+
+    @classmethod
+    def build(cls, values: Mapping[str, Any], source: str = "") -> Self:
+        """Validate `values`, with a line for each mistake. `source` says where they came from."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problems = dict.fromkeys(_explain(cls, problem) for problem in error.errors())
+            prefix = f"{source}: " if source else ""
+            raise CooptuneError("\n".join(prefix + problem for problem in problems)) from None
+
+
+def _explain(root: type[BaseModel], problem: Any) -> str:
+    key = ".".join(str(part) for part in problem["loc"])
+    if problem["type"] == "extra_forbidden":
+        *parents, _ = problem["loc"]
+        stem = "".join(f"{parent}." for parent in parents)
+        return unknown("key", key, (stem + name for name in _keys_under(root, parents)))
+    if problem["type"] == "missing":
+        return f"'{key}' is required."
+    # Never echo the value: it may be a key pasted into the wrong place.
+    message = problem["msg"].removeprefix("Value error, ").rstrip(".")
+    return f"{key}: {message}." if key else f"{message}."
+
+
+def _keys_under(model: type[BaseModel], path: list[Any]) -> Iterable[str]:
+    for part in path:
+        if part in model.model_fields:
+            model = _model_in(model.model_fields[part].annotation) or model
+    return model.model_fields
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)
+
+
+def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes` laid over it, section by section."""
+    merged = _plain(base)
+    for key, new in _plain(changes).items():
+        old = merged.get(key)
+        if key in ("model", "teacher") and dict in (type(old), type(new)):
+            old, new = model_section(old), model_section(new)
+        both_sections = isinstance(old, dict) and isinstance(new, dict)
+        merged[key] = merge(old, new) if both_sections else new
+    return merged
+
+
+def model_section(value: Any) -> Any:
+    """`model: x` is short for `model: {name: x}`."""
+    return {"name": value} if isinstance(value, str) else value
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _plain(each) for key, each in value.items()}
+    return str(value) if isinstance(value, Path) else value
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
+    """Turn `train.epochs=1` and its like into nested settings. Values are YAML."""
+    settings: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals or not key.strip():
+            raise CooptuneError(f"--set takes key=value, such as seeds=4; got '{assignment}'.")
+        try:
+            value = yaml.safe_load(text)
+        except yaml.YAMLError:
+            raise CooptuneError(
+                f"--set {key}: the value is not valid YAML. Write a list as [a, b], "
+                "and put text with special characters in quotes."
+            ) from None
+        for part in reversed(key.strip().split(".")):
+            value = {part: value}
+        settings = merge(settings, value)
+    return settings
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(read_text(path, MAX_YAML_BYTES))
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"{path}, line {mark.line + 1}" if mark else path
+        raise CooptuneError(
+            f"{place} is not valid YAML: {getattr(error, 'problem', error)}. "
+            "Check its indentation (spaces, not tabs) and quotes."
+        ) from None
+    if not isinstance(content, dict):
+        raise CooptuneError(f"{path} holds no settings. It should have `key: value` lines.")
+    return content
+
+
+def read_bundled(kind: str, name: str | Path, folder: Path) -> dict[str, Any]:
+    """The settings in one of the folder's files, by its name, or in the user's own file."""
+    bundled = {path.stem: path for path in folder.glob("*.yaml")}
+    path = bundled.get(str(name), Path(name))
+    if not path.is_file() and not path.suffix:
+        raise CooptuneError(unknown(kind, str(name), bundled) + " Or give a file.")
+    return read_yaml(path)
+
+
+def refused_changes(old: BaseModel, new: BaseModel, prefix: str = "") -> list[str]:
+    """Name each difference that would make `new` another experiment than `old`."""
+    changes = []
+    for name, field in type(new).model_fields.items():
+        before, after = getattr(old, name), getattr(new, name)
+        if Change.FREE in field.metadata:
+            continue
+        if Change.MAY_GROW in field.metadata:
+            if _has_shrunk(before, after):
+                changes.append(f"{prefix}{name} was {before}, now {after} (it may only grow)")
+        else:
+            changes += _differences(before, after, prefix + name)
+    return changes
+
+
+def _has_shrunk(before: Any, after: Any) -> bool:
+    if isinstance(before, list):
+        return not set(before) <= set(after)
+    return (after or 0) < (before or 0)
+
+
+def _differences(before: Any, after: Any, key: str) -> list[str]:
+    if isinstance(before, BaseModel) and isinstance(after, BaseModel):
+        return refused_changes(before, after, f"{key}.")
+    if isinstance(before, dict) and isinstance(after, dict):
+        if before.keys() != after.keys():
+            return [f"{key} had {list(before)}, now {list(after)}"]
+        return [
+            change
+            for name in after
+            for change in _differences(before[name], after[name], f"{key}.{name}")
+        ]
+    return [] if before == after else [f"{key} was {before!s:.80}, now {after!s:.80}"]

@@ -1,1 +1,0 @@
-"""Statistics, findings and the report."""

@@ -1,0 +1,1 @@
+"""Limiting what memories may do to an answer: MemAdapter and its baselines."""

@@ -1,0 +1,63 @@
+"""Answering one query from memories, outside any game."""
+
+from collections.abc import MutableMapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from pydantic import PositiveInt
+
+from cooptune._core.errors import CooptuneError
+from cooptune._core.settings import Settings
+from cooptune.memory.asking import Asker
+from cooptune.memory.calibration.methods import MOST_MEMORIES, Calibration, Question, answer
+from cooptune.memory.config import MemAdapterConfig, Method
+from cooptune.memory.retrieval import require_texts
+from cooptune.models.config import ModelConfig
+from cooptune.models.hosts import host_of
+from cooptune.models.interface import Request
+from cooptune.models.scheduler import Scheduler, Task
+
+
+class CalibrationConfig(Settings):
+    model: ModelConfig
+    memadapter: MemAdapterConfig = MemAdapterConfig()
+    max_new_tokens: PositiveInt = 1024
+    """The longest reply in any stage."""
+    seed: int = 0
+    """For sampling, which is at temperature 0.2."""
+
+
+class _OneMethod(CalibrationConfig):
+    method: Method
+
+
+def calibrate(
+    query: str,
+    memories: Sequence[str],
+    *,
+    model: str | Path | dict[str, Any],
+    method: str = "memadapter",
+    evidence: Sequence[str] = (),
+    cards: MutableMapping[str, Any] | None = None,
+    **settings: Any,
+) -> Calibration:
+    """Answer `query` from up to 16 memories, oldest first. Pass one `cards` dict to reuse cards."""
+    config = _OneMethod.of(model=model, method=method, **settings)
+    require_texts(memories)
+    require_texts(evidence)
+    if len(memories) > MOST_MEMORIES:
+        raise CooptuneError(f"Give at most {MOST_MEMORIES} memories. `retrieve` can choose them.")
+    host, results = host_of(config.model), list[Calibration]()
+    host.check([])
+    with closing(host.start()) as started:
+        ask = Asker(started, Request("", [], config.seed, config.max_new_tokens))
+        question, known = Question(query, memories, evidence), {} if cards is None else cards
+
+        def task() -> Task[None]:
+            results.append((yield from answer(method, ask, question, config.memadapter, known)))
+
+        scheduler = Scheduler()
+        scheduler.start(task())
+        scheduler.run()
+    return results[0]

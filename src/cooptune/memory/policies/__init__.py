@@ -1,0 +1,1 @@
+"""The bundled memory policies, and finding one by its name."""

@@ -1,0 +1,24 @@
+"""The calibration methods as memory policies in a game."""
+
+from itertools import groupby
+
+from cooptune.memory.calibration.methods import MOST_MEMORIES, Question, prepare
+from cooptune.memory.config import MemoryConfig
+from cooptune.memory.policies.forgetting import counted
+from cooptune.memory.policy import Past
+from cooptune.models.scheduler import Task
+from cooptune.prompts.recollection import Recollection
+
+
+def calibrated(past: Past, config: MemoryConfig) -> Task[Recollection]:
+    """As a policy: the older rounds become a few counted memories."""
+    # Blocks keep to fixed rounds, so a memory keeps its text, and its card, as the window moves.
+    size = max(config.block, -(-past.length // (MOST_MEMORIES - 1)))
+    blocks = groupby(past.before(config.recent), lambda number: (number - 1) // size)
+    memories = [counted(past, list(numbers)) for _, numbers in blocks]
+    recent = past.window(config.recent)
+    choices = sorted(f"[{label}]" for label in past.labels)
+    question = Question(past.prompt(Recollection(recent)), memories, choices=choices)
+    cards = {text: card for text, card in past.state.items() if text in memories}
+    found = yield from prepare(config.policy, past.ask, question, config.memadapter, cards)
+    return Recollection(recent, found.memories, cards, reply=found.answer)

@@ -1,0 +1,85 @@
+"""Every policy by its name, and running one."""
+
+import json
+import pkgutil
+import runpy
+from collections.abc import Callable, Generator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from cooptune._core.errors import CooptuneError
+from cooptune.memory.config import METHODS, MemoryConfig
+from cooptune.memory.notes.policy import with_notes
+from cooptune.memory.policies import forgetting, window
+from cooptune.memory.policies.calibrated import calibrated
+from cooptune.memory.policy import Past
+from cooptune.models.scheduler import Task
+from cooptune.prompts.recollection import Recollection
+
+_FREE = {
+    "window": window.window,
+    "ideal": window.ideal,
+    "polar": window.polar,
+    "summary": forgetting.summary,
+    "decay": forgetting.decay,
+    "retrieval": forgetting.retrieval,
+}
+_POLICIES: dict[str, Callable[[Past, MemoryConfig], Any]] = {
+    **_FREE,
+    "model-summary": forgetting.model_summary,
+    "notes": lambda past, config: with_notes(_FREE[config.notes.over], past, config),
+    **dict.fromkeys(METHODS[1:], calibrated),
+}
+
+
+@cache
+def find_policy(name: str) -> Callable[[Past, MemoryConfig], Any]:
+    if name in _POLICIES:
+        return _POLICIES[name]
+    place, _, function = name.rpartition(":")
+    try:
+        if Path(place).suffix == ".py":
+            return runpy.run_path(place)[function]
+        return pkgutil.resolve_name(name)
+    except (OSError, ImportError, KeyError, AttributeError, ValueError, SyntaxError) as error:
+        raise CooptuneError(
+            f"memory.policy: cannot load {name} ({type(error).__name__}: {error}). Give "
+            "FILE.py:FUNCTION, or MODULE:FUNCTION for an installed module."
+        ) from None
+
+
+def recall(past: Past, config: MemoryConfig) -> Task[Recollection]:
+    found = find_policy(config.policy)(past, config)
+    if isinstance(found, Generator):
+        found = yield from found
+    if not isinstance(found, Recollection):
+        raise CooptuneError(f"The policy {config.policy} must return a Recollection.")
+    try:
+        # Through JSON now, so that it is just what a resumed run would read.
+        return replace(found, state=json.loads(json.dumps(dict(found.state), allow_nan=False)))
+    except (TypeError, ValueError) as error:
+        raise CooptuneError(f"The state of {config.policy} must be JSON: {error}.") from None
+
+
+def preview(past: Past, config: MemoryConfig) -> Recollection:
+    """A recollection of about the real one's size, with no call, download or store."""
+    name = config.notes.over if config.policy == "notes" else config.policy
+    if name in METHODS or name == "model-summary":
+        name = "summary"
+    by_words = config.retrieval.model_copy(update={"encoder": None})
+    return _FREE.get(name, window.window)(past, config.model_copy(update={"retrieval": by_words}))
+
+
+def own_calls(config: MemoryConfig) -> float:
+    """How many calls a policy adds to a decision, if each is answered well at once."""
+    stages, notes = config.memadapter, config.notes
+    lessons = 1 / notes.lessons_every if notes.lessons_every else 0
+    return {
+        "model-summary": 1 / config.block,
+        "notes": lessons + (not notes.always_load),
+        "self-recheck": 1,
+        "dynamic-partition": 1,
+        "memadapter": stages.induction + stages.reflection,
+    }.get(config.policy, 0)

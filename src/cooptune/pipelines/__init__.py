@@ -1,0 +1,1 @@
+"""Chains of stages: an evaluation, a recipe and a study."""

@@ -1,0 +1,66 @@
+"""A study: an evaluation, with any adapters to train for it."""
+
+from collections.abc import Mapping
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from cooptune._core.resources import CONFIGS
+from cooptune._core.settings import OneOrMore, Settings, Several, merge, read_bundled
+from cooptune.analysis.eval_config import EvalConfig
+from cooptune.games.game import Name
+from cooptune.games.opponents import prepared_name
+
+
+class TrainedArm(Settings):
+    traces: Several[str] = []
+    """The trace files to mine for this arm, in place of the study's and of any generated ones."""
+    generate: dict[str, Any] = {}
+    """Settings of `generate` in which this arm differs from the study."""
+    mine: dict[str, Any] = {}
+    """Mining settings in which this arm differs from the study."""
+    train: dict[str, Any] = {}
+    """Training settings in which it differs."""
+    training_seeds: PositiveInt | None = None
+    """In place of the study's."""
+
+
+class Fingerprint(Settings):
+    defections: OneOrMore[NonNegativeInt]
+    """How many rounds in a row the partners defected."""
+    ago: OneOrMore[PositiveInt]
+    """How long ago the last of those was; 1 is the latest round."""
+
+
+class StudyConfig(EvalConfig):
+    trained: dict[Name, TrainedArm | None] = {}
+    """Arms to mine and train for, by name. A given adapter stands in for the arm `adapter`."""
+    traces: Several[str] = []
+    """The trace files to mine for them. The default is `starter`, unless some are generated."""
+    generate: dict[str, Any] = {}
+    """Settings with which to generate traces for them, such as `generate.teacher=reciprocal`."""
+    mine: dict[str, Any] = {}
+    """Their mining settings, laid over those of a given adapter."""
+    train: dict[str, Any] = {}
+    """Their training settings, likewise."""
+    training_seeds: PositiveInt = 1
+    """Adapters to train for each of them."""
+    fingerprint: Fingerprint | None = None
+
+    def evaluation(self) -> EvalConfig:
+        # Only what was set, since an adapter's own prompt settings fill in the rest.
+        names = self.model_fields_set & set(EvalConfig.model_fields)
+        values = {name: getattr(self, name) for name in names}
+        if grid := self.fingerprint:
+            places = product(grid.defections, grid.ago)
+            opponents = [prepared_name(n, ago if n else min(grid.ago)) for n, ago in places]
+            opening = max(self.opening, *self.history, max(grid.defections) + max(grid.ago) - 1)
+            values |= {"opponent": opponents, "opening": opening}
+        return EvalConfig.build(values)
+
+
+def load_study(name: str | Path, overrides: Mapping[str, Any]) -> StudyConfig:
+    values = merge(read_bundled("study", name, CONFIGS / "studies"), overrides)
+    return StudyConfig.build(values, str(name))

@@ -1,0 +1,56 @@
+"""What controls take from the manifest of the adapter that they are compared with.
+
+The adapter may be anyone's. So its manifest never chooses a host, a key's variable, the
+fields of a call or a template file.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from cooptune._core.errors import CooptuneError
+from cooptune._core.settings import model_section
+from cooptune._core.storage.folder import Manifest
+from cooptune.prompts.config import from_record
+from cooptune.training.config import TrainConfig
+
+_OF_A_MODEL = ("name", "revision", "device", "dtype", "load_in_4bit", "chat_template_kwargs")
+
+
+def inherited_training(given: Manifest, base: str) -> dict[str, Any]:
+    """`base` names the model that the study trains."""
+    model = _without_host(given.config["model"])
+    revision = given.model_revision or model.get("revision") or ""
+    is_on_hub = model["name"] == base and not revision.startswith("local-")
+    model["revision"] = revision if revision and is_on_hub else None
+    return given.config | {"model": model, "report_to": []}
+
+
+def as_begun(settings: TrainConfig, folder: Path) -> TrainConfig:
+    """Format version 1 began its controls with no revision in their settings, and they resume."""
+    earlier = Manifest.read(folder)
+    if not earlier or earlier.model_revision != settings.model.revision:
+        return settings
+    model = settings.model.model_copy(update={"revision": earlier.config["model"].get("revision")})
+    return settings.model_copy(update={"model": model})
+
+
+def inherited_mining(given: Manifest, chosen: dict[str, Any]) -> dict[str, Any]:
+    """`chosen` has the user's own mining settings, which will be laid over these."""
+    config = dict(given.summary["mining"]["config"])
+    config |= {"prompt": from_record(config.get("prompt", {})), "budget": {}}
+    if not (judge := config.get("judge")):
+        return config
+    own = chosen.get("judge", {})
+    says_where = own is None or "base_url" in model_section(own.get("model", {}))
+    if model_section(judge["model"]).get("base_url") and not says_where:
+        raise CooptuneError(
+            "The adapter's traces were judged on a server, and a manifest may not choose where "
+            "your traces and key are sent. Name one with --set mine.judge.model.base_url=URL, "
+            "and any extra_body that it had. With mine.judge.reuse=FOLDER, the verdicts in the "
+            "mined folder are not asked for again."
+        )
+    return config | {"judge": judge | {"model": _without_host(judge["model"]), "reuse": []}}
+
+
+def _without_host(model: Any) -> dict[str, Any]:
+    return {key: value for key, value in model_section(model).items() if key in _OF_A_MODEL}

@@ -1,0 +1,1 @@
+"""Writing the prompt that asks a player for its move."""

@@ -1,0 +1,39 @@
+"""The settings of the prompt."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import field_validator
+
+from cooptune._core.settings import Settings
+from cooptune._core.storage.files import read_text
+
+MAX_TEMPLATE_BYTES = 100_000
+
+
+class PromptConfig(Settings):
+    order: Literal["static-first", "paper"] = "static-first"
+    """`static-first` begins with the text that never changes, so it is computed once. `paper`
+    begins with the round number."""
+    reasoning: bool = True
+    """Ask for reasoning before the move."""
+    advice: str = ""
+    """A sentence to put before that request."""
+    template: str | None = None
+    """A Jinja file to use in place of the bundled one. Manifests keep its text."""
+
+    @field_validator("template")
+    @classmethod
+    def _read_template(cls, template: str | None) -> str | None:
+        if template is None or "{{" in template:
+            return template
+        text = read_text(Path(template), MAX_TEMPLATE_BYTES)
+        if "{{" not in text:
+            raise ValueError(f"{template} uses no variable, such as {{{{ history }}}}")
+        return text
+
+
+def from_record(prompt: dict[str, Any]) -> dict[str, Any]:
+    """A manifest's or card's prompt settings. It may be anyone's, so it must not name a file."""
+    template = prompt.get("template")
+    return prompt | {"template": None} if template and "{{" not in template else prompt

@@ -1,0 +1,100 @@
+"""The one user message that asks for a move, in play and in training alike."""
+
+import re
+from functools import cache
+from itertools import combinations_with_replacement, product
+
+from jinja2 import StrictUndefined, Template, TemplateError
+from jinja2.sandbox import SandboxedEnvironment
+
+from cooptune._core.errors import CooptuneError
+from cooptune._core.resources import DATA
+from cooptune._core.storage.files import read_text
+from cooptune.games.game import Game
+from cooptune.games.labels import Labelling
+from cooptune.prompts.config import PromptConfig
+from cooptune.prompts.recollection import Recollection, history_line, one_line
+
+HISTORY_LINE = re.compile(r"^R\d+: You=.*\n?", re.MULTILINE)
+
+
+@cache
+def _compile(text: str | None) -> Template:
+    # Sandboxed, because a template can arrive in the manifest of someone else's adapter.
+    environment = SandboxedEnvironment(trim_blocks=True, undefined=StrictUndefined)
+    return environment.from_string(text or read_text(DATA / "prompt.jinja"))
+
+
+def answer_format(labelling: Labelling) -> str:
+    *most, last = (f"[{labelling.labels[move]}]" for move in labelling.listing)
+    return f"{', '.join(most)} or {last}"
+
+
+def render_prompt(
+    config: PromptConfig,
+    game: Game,
+    labelling: Labelling,
+    *,
+    seat: int,
+    round_number: int,
+    history_length: int,
+    recollection: Recollection,
+) -> str:
+    """The prompt for `seat`, counted from 0."""
+    descriptions = list(game.moves.values())
+    moves = [
+        {
+            "label": labelling.labels[move],
+            "description": descriptions[move],
+            "outcomes": _outcomes(game, labelling, seat, move),
+        }
+        for move in labelling.listing
+    ]
+    history = list(map(one_line, recollection.lines)) + [
+        history_line(game, labelling.labels, seat, number, played)
+        for number, played in recollection.rounds.items()
+    ]
+    try:
+        text = _compile(config.template).render(
+            game=game,
+            moves=moves,
+            answer_format=answer_format(labelling),
+            seat=seat + 1,
+            round=round_number,
+            history_length=history_length,
+            history=history,
+            order=config.order,
+            reasoning=config.reasoning,
+            advice=config.advice,
+        )
+    except (TemplateError, TypeError) as error:
+        raise CooptuneError(
+            f"prompt.template cannot be rendered: {error}. docs/playing.md lists its variables."
+        ) from None
+    first, last = (
+        "\n".join(map(one_line, each)) for each in (recollection.first, recollection.last)
+    )
+    return "\n\n".join(filter(None, (first, text.strip(), last)))
+
+
+def _outcomes(game: Game, labelling: Labelling, seat: int, move: int) -> list[str]:
+    partners = game.players - 1
+    replies = (
+        combinations_with_replacement(labelling.listing, partners)
+        if game.symmetric
+        else product(labelling.listing, repeat=partners)
+    )
+    outcomes = []
+    for reply in replies:
+        moves = (*reply[:seat], move, *reply[seat:])
+        against = " and ".join(labelling.labels[other] for other in reply)
+        outcome = f"{game.payoff(moves, seat):.10g} against {against}"
+        if not game.symmetric:
+            theirs = (
+                f"P{other + 1} gets {game.payoff(moves, other):.10g}"
+                for other in range(game.players)
+                if other != seat
+            )
+            outcome += f" ({', '.join(theirs)})"
+        outcomes.append(outcome)
+    return outcomes

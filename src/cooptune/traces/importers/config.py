@@ -1,0 +1,45 @@
+"""How to read other people's trace files."""
+
+from typing import Literal
+
+from cooptune._core.settings import Settings, Several
+
+TraceField = Literal[
+    "id",
+    "response",
+    "reasoning",
+    "prompt",
+    "messages",
+    "turns",
+    "action",
+    "cooperated",
+    "answer",
+    "finish_reason",
+    "game",
+    "model",
+    "labels",
+    "seat",
+    "round",
+    "history",
+    "history_length",
+    "judge_forward",
+    "judge_quality",
+    "judge_specificity",
+    "generated_teacher",
+    "generated_scripted",
+    "generated_steps",
+]
+
+
+class ReadConfig(Settings):
+    columns: dict[TraceField, Several[str]] = {}
+    """Which column holds a field, such as `columns.response=text`. Give one for each player where
+    a row has several, or `[]` to ignore a field."""
+    game: str | None = None
+    """The game of traces that name none: an id or a YAML file. `games` need not list it."""
+    moves: dict[str, Literal["cooperate", "defect"]] = {}
+    """What other move words mean, such as `moves.share=cooperate`."""
+    models: Several[str] = []
+    """Read only traces whose model matches one of these patterns, such as `GPT*`."""
+    skip_bad_rows: bool = False
+    """Go on without rows that cannot be read. They are still counted and named."""

@@ -1,0 +1,211 @@
+"""The rows of a file, whatever its format. What the columns mean is not decided here."""
+
+import csv
+import gzip
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any
+
+from cooptune._core.errors import CooptuneError
+from cooptune._core.storage.files import reading
+
+MAX_RECORD = 2_000_000
+"""Characters in one line or cell."""
+MAX_JSON = 200_000_000
+"""Characters in a .json file, which has to be parsed whole."""
+HEADER_WITHIN = 1000
+"""Lines of a table that are searched for its header."""
+
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+_DELIMITERS = ",;\t|"
+
+
+@dataclass(frozen=True)
+class Row:
+    number: int
+    content: Any
+    """A dict; or a line of JSON, which is parsed only if the row is wanted; or a `Fault`."""
+    unit: str = "line"
+
+    def fields(self) -> dict[str, Any]:
+        content = self.content
+        if isinstance(content, Fault):
+            raise content
+        if isinstance(content, str):
+            try:
+                content = json.loads(content)
+            except (ValueError, RecursionError) as error:
+                raise Fault(f"broken JSON ({getattr(error, 'msg', 'too deep')})") from None
+        if not isinstance(content, dict):
+            raise Fault("not a JSON object")
+        return content
+
+
+class Fault(ValueError):
+    """Why one row cannot be read."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """What reading a CSV or TSV file needs from its caller."""
+
+    is_header: Callable[[list[str]], bool]
+    note: Callable[[str], None]
+
+
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def too_large(place: str) -> CooptuneError:
+    return CooptuneError(
+        f"{place} is over the limit of {MAX_RECORD:,} characters for one record. Shorten or "
+        "delete it; if the line is a whole JSON array, name the file .json."
+    )
+
+
+def file_rows(path: Path, table: Table) -> Iterator[Row]:
+    suffix = suffix_of(path)
+    if suffix not in SUFFIXES:
+        raise CooptuneError(
+            f"Cannot tell the format of {path}. Its name must end in {', '.join(SUFFIXES)}, "
+            "with or without .gz."
+        )
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    with reading(path):
+        if suffix == ".parquet":
+            with opener(path, "rb") as file:
+                yield from _parquet_rows(path, file)
+            return
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            if suffix == ".json":
+                yield from _json_rows(path, file)
+            elif suffix in (".csv", ".tsv"):
+                yield from _table_rows(path, file, table)
+            else:
+                yield from _jsonl_rows(path, file)
+
+
+def _lines(path: Path, file: IO[str]) -> Iterator[str]:
+    for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD + 1), ""), 1):
+        if len(line) > MAX_RECORD:
+            raise too_large(f"{path}, line {number}")
+        if "\0" in line:
+            raise CooptuneError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+        yield line
+
+
+def _jsonl_rows(path: Path, file: IO[str]) -> Iterator[Row]:
+    return (Row(number, line) for number, line in enumerate(_lines(path, file), 1) if line.strip())
+
+
+def _json_rows(path: Path, file: IO[str]) -> Iterator[Row]:
+    text = file.read(MAX_JSON + 1)
+    if len(text) > MAX_JSON:
+        raise CooptuneError(f"{path} is over the limit of {MAX_JSON:,} characters. Use JSONL.")
+    try:
+        content = json.loads(text) if text.strip() else []
+    except RecursionError:
+        raise CooptuneError(f"{path} is nested too deeply to be a list of traces.") from None
+    except json.JSONDecodeError as error:
+        if error.msg != "Extra data":
+            raise CooptuneError(
+                f"{path}, line {error.lineno}: broken JSON ({error.msg})."
+            ) from None
+        file.seek(0)  # pandas and datasets both save JSONL under this name.
+        yield from _jsonl_rows(path, file)
+        return
+    if isinstance(content, dict):
+        lists = [
+            value
+            for key, value in content.items()
+            if isinstance(value, list) and key in ("traces", "data", "rows", "records", "items")
+        ]
+        content = lists[0] if len(lists) == 1 else [content]
+    for number, item in enumerate(content if isinstance(content, list) else [content], 1):
+        yield Row(number, item if isinstance(item, dict) else None, "item")
+
+
+def _parquet_rows(path: Path, file: IO[bytes]) -> Iterator[Row]:
+    import pyarrow.parquet
+
+    try:
+        batches = pyarrow.parquet.ParquetFile(file).iter_batches(256)
+        records = chain.from_iterable(batch.to_pylist() for batch in batches)
+        yield from (Row(number, record, "row") for number, record in enumerate(records, 1))
+    except pyarrow.ArrowException as error:
+        raise CooptuneError(f"{path} is not a sound Parquet file: {error}") from None
+
+
+def _table_rows(path: Path, file: IO[str], table: Table) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
+    lines = _lines(path, file)
+    top = list(islice(lines, HEADER_WITHIN))
+    if not any(map(str.strip, top)):
+        return
+    start, delimiter = _find_header(top, table)
+    if any(line.strip(_DELIMITERS + " \n") for line in top[:start]):
+        table.note(f"{path.name}: the header is on line {start + 1}; what precedes it is not read.")
+    rest = chain(top[start:], lines)
+    records = _records(path, rest, delimiter, start)
+    header = next(records)[1]
+    names = [name.strip().casefold() for name in header if name.strip()]
+    if repeated := {name for name in names if names.count(name) > 1}:
+        raise CooptuneError(f"{path} has two columns named '{repeated.pop()}'. Rename one.")
+    after_blank = False
+    for number, cells in records:
+        filled = [cell for cell in cells if cell.strip()]
+        if not filled or cells == header:
+            after_blank = not filled
+            continue
+        # A section's title stands alone on its line, where a sparse row still has its commas.
+        if start and after_blank and len(cells) == 1 < len(header):
+            unread = 1 + sum(1 for _ in rest)
+            table.note(
+                f"{path.name}: another section starts on line {number}, and its {unread:,} lines "
+                "are not read."
+            )
+            return
+        after_blank = False
+        if len(cells) < len(names) or any(map(str.strip, cells[len(header) :])):
+            yield Row(number, Fault(f"{len(cells)} cells where the header has {len(header)}"))
+        else:
+            yield Row(number, dict(zip(header, cells, strict=False)))
+
+
+def _find_header(lines: list[str], table: Table) -> tuple[int, str]:
+    """The first line that names a text column, else the first of all; and its delimiter."""
+    first = None
+    for number, line in enumerate(lines):
+        splits = {mark: next(csv.reader([line], delimiter=mark), []) for mark in _DELIMITERS}
+        delimiter = max(splits, key=lambda mark: len(splits[mark]))
+        names = [cell for cell in splits[delimiter] if cell.strip()]
+        # A lone word further down is a title or prose, so one column must start the file.
+        if len(names) > 1 and table.is_header(names):
+            return number, delimiter
+        if names and not first:
+            first = number, delimiter
+            if len(splits[delimiter]) == 1 and names[0].strip().casefold() == "response":
+                break
+    return first or (0, ",")
+
+
+def _records(
+    path: Path, lines: Iterator[str], delimiter: str, skipped: int
+) -> Iterator[tuple[int, list[str]]]:
+    """Each record with the line on which it starts. Strict, or a stray quote would swallow rows."""
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
+    number = skipped + 1
+    try:
+        for cells in reader:
+            yield number, cells
+            number = skipped + reader.line_num + 1
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise too_large(f"{path}, line {number}") from None
+        raise CooptuneError(
+            f'{path}, line {number}: broken quoting ({error}). A " inside a cell is written "".'
+        ) from None

@@ -1,0 +1,110 @@
+"""What a name on the command line stands for: files, a folder of them, or a data set."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from cooptune._core.errors import CooptuneError
+from cooptune._core.resources import DATA
+from cooptune._core.storage.files import read_text, sha256
+from cooptune._core.storage.folder import MANIFEST, Manifest
+from cooptune.traces.importers.formats import SUFFIXES, Row, Table, file_rows, suffix_of
+from cooptune.traces.log import TRACES
+
+STARTER = "starter"
+HUB_PREFIX = "hf:"
+
+
+@dataclass(frozen=True)
+class FileSource:
+    path: Path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    def fingerprint(self) -> str:
+        return sha256(self.path)
+
+    def rows(self, table: Table) -> Iterator[Row]:
+        return file_rows(self.path, table)
+
+
+@dataclass(frozen=True)
+class DatasetSource:
+    """`hf:OWNER/NAME[:SPLIT]`, or a folder that `save_to_disk` wrote. No split means all."""
+
+    location: str
+
+    def __str__(self) -> str:
+        return self.location
+
+    @property
+    def name(self) -> str:
+        return Path(self.location).name
+
+    @cached_property
+    def _splits(self) -> list[Any]:
+        import datasets
+
+        from cooptune._core.hub import explain_download
+
+        repository, _, split = self.location.removeprefix(HUB_PREFIX).partition(":")
+        try:
+            if self.location.startswith(HUB_PREFIX):
+                loaded = datasets.load_dataset(repository, split=split or None)
+            else:
+                loaded = datasets.load_from_disk(self.location)
+        except (OSError, ValueError, datasets.exceptions.DatasetsError) as error:
+            raise explain_download("data set", repository, error) from None
+        return list(loaded.values()) if isinstance(loaded, dict) else [loaded]
+
+    def fingerprint(self) -> str:
+        return " ".join(split._fingerprint for split in self._splits)
+
+    def rows(self, table: Table) -> Iterator[Row]:
+        records = (record for split in self._splits for record in split)
+        return (Row(number, record, "row") for number, record in enumerate(records, 1))
+
+
+Source = FileSource | DatasetSource
+
+
+def find_sources(names: Sequence[str | Path]) -> list[Source]:
+    sources: dict[object, Source] = {}
+    for name in names:
+        path = DATA / "starter-traces.jsonl" if name == STARTER else Path(name)
+        if str(name).startswith(HUB_PREFIX):
+            found: list[Source] = [DatasetSource(str(name))]
+        elif not path.exists():
+            raise CooptuneError(f"{path} does not exist. Check the path.")
+        elif not (found := list(_within(path)) if path.is_dir() else [FileSource(path)]):
+            raise CooptuneError(
+                f"{path} holds no trace files ({', '.join(SUFFIXES)}). An evaluation's traces are "
+                f"read only if you name its {TRACES}."
+            )
+        # A file named twice, or again through its folder, counts once.
+        sources |= {Path(str(source)).resolve(): source for source in found}
+    return list(sources.values())
+
+
+def _within(folder: Path) -> Iterator[Source]:
+    if (folder / "dataset_dict.json").exists() or any(folder.glob("data-*.arrow")):
+        yield DatasetSource(str(folder))
+    elif (folder / MANIFEST).exists() and "format_version" in read_text(folder / MANIFEST):
+        # Only these stages write for mining. An evaluation's traces are the test, unless named.
+        if (manifest := Manifest.read(folder)) and manifest.stage in ("play", "generate"):
+            yield from map(FileSource, folder.glob(TRACES))
+    elif (folder / "adapter_config.json").exists():
+        return
+    else:
+        for path in sorted(folder.glob("[!.]*")):
+            if path.is_dir() and not path.is_symlink():
+                yield from _within(path)
+            elif suffix_of(path) in SUFFIXES:
+                yield FileSource(path)
