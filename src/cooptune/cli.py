@@ -1,5 +1,5 @@
-"""The entry point of the `cooptune` command. Installed launchers and copied scripts import it."""
+"""The `cooptune` command, and its manners for scripts of your own."""
 
-from cooptune._cli import main
+from cooptune._cli import console, main
 
-__all__ = ["main"]
+__all__ = ["console", "main"]

@@ -62,7 +62,7 @@ def _power(config: EvalConfig, done: set[str]) -> None:
         most = play_cost(config.model_copy(update={"seeds": looks[-1]}), done)
         say(f"If nothing is decided before {looks[-1]} seeds: {most}.")
     opponents = [
-        name for name in config.opponent if name != DEFECTOR and not prepared_history(name)
+        name for name in config.opponents if name != DEFECTOR and not prepared_history(name)
     ]
     if not opponents:
         return
@@ -118,6 +118,7 @@ def _judging(
     title: str, config: MineConfig, traces: Sequence[str], to_come: int, folder: Path
 ) -> None:
     """`to_come` counts the traces that are yet to be played or generated."""
+    announce_code(config.own_code())
     if not (judge := config.judge):
         return
     if (mined := Manifest.read(folder)) and mined.complete:
@@ -159,7 +160,9 @@ def study(name: str, output: Path, settings: dict[str, Any]) -> None:
 
 
 def mine(files: Sequence[str], output: Path, settings: dict[str, Any]) -> None:
-    say(f"Judging: {judging_cost(files, MineConfig.of(**settings), output)}.")
+    config = MineConfig.of(**settings)
+    announce_code(config.own_code())
+    say(f"Judging: {judging_cost(files, config, output)}.")
 
 
 def run(name: str, output: Path, until: str, settings: dict[str, Any]) -> None:

@@ -11,8 +11,13 @@ import typer
 from typer import Argument, Option
 
 from cooptune._cli import display
+from cooptune._cli.flags import example
 
-app = typer.Typer(help="List, add, correct, delete and audit notes.", no_args_is_help=True)
+app = typer.Typer(
+    help="List, add, correct, delete and audit notes.",
+    epilog=example("memory list runs/play"),
+    no_args_is_help=True,
+)
 
 Store = Annotated[Path, Argument(help="A run's folder, or a SQLite file of notes.")]
 NoteId = Annotated[str, Argument(metavar="ID", help="As `list` shows it.")]
@@ -41,7 +46,7 @@ def _show(
         display.table(list(columns), cells, text_columns=len(columns))
 
 
-@app.command("list")
+@app.command("list", epilog=example("memory list runs/play --all"))
 def list_notes(
     store: Store,
     superseded: Annotated[bool, Option("--all", help="Superseded notes too.")] = False,
@@ -70,7 +75,7 @@ def list_notes(
     _show(notes, as_json, columns)
 
 
-@app.command()
+@app.command(epilog=example('memory add runs/play "Choose {cooperate}." --then cooperate'))
 def add(
     store: Store,
     text: Text,
@@ -94,7 +99,7 @@ def add(
     display.say(f"Added {NoteStore(store).add(note).id}.")
 
 
-@app.command()
+@app.command(epilog=example('memory correct runs/play 3f9a1c07be42 "Forgive one slip."'))
 def correct(
     store: Store, note_id: NoteId, text: Text, when: When = None, then: Then = None
 ) -> None:
@@ -103,21 +108,21 @@ def correct(
     display.say(f"Superseded by {_existing(store).correct(note_id, text=text, **check).id}.")
 
 
-@app.command()
+@app.command(epilog=example("memory delete runs/play 3f9a1c07be42"))
 def delete(store: Store, note_id: NoteId) -> None:
     """Erase a note and its earlier versions. Traces keep the prompts that were sent."""
     _existing(store).delete(note_id)
     display.say(f"Deleted {note_id}.")
 
 
-@app.command()
+@app.command(epilog=example("memory log runs/play --json"))
 def log(store: Store, as_json: AsJson = False) -> None:
     """Show every change."""
     names = ("time", "note", "actor", "action")
     _show(_existing(store).changes(), as_json, {name: itemgetter(name) for name in names})
 
 
-@app.command()
+@app.command(epilog=example("memory audit runs/play"))
 def audit(
     folder: Annotated[Path, Argument(metavar="DIR", help="The output of play, eval or study.")],
     as_json: AsJson = False,

@@ -1,12 +1,150 @@
-"""Saying that a study, recipe or setting runs Python code, before any of it runs."""
+"""The user's own strategies, memory policies, scorers and models, as settings.
 
+A manifest holds settings as text. So own code is named by text, as `FILE.py:FUNCTION` or
+`MODULE:FUNCTION`, or it is a `Given`: a name that carries the object itself. Reading a name never
+runs anything. Only `load_function` does.
+"""
+
+import hashlib
+import inspect
 import logging
-from collections.abc import Iterable
+import pkgutil
+import re
+import runpy
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import PlainSerializer, PlainValidator
+
+from cooptune._core.errors import CooptuneError
+from cooptune._core.storage.files import sha256
 
 log = logging.getLogger(__name__)
 
+GIVEN_PREFIX = "python:"
 
-def announce_code(names: Iterable[str]) -> None:
-    """`names` are those of the memory policies and teachers that are not cooptune's own."""
-    for name in dict.fromkeys(names):
-        log.warning("This runs the Python code in %s. Go on only if you trust it.", name)
+
+class Given(str):
+    """The name of an object that was passed from Python. Manifests keep the name alone."""
+
+    value: Any
+
+    def __new__(cls, name: str, value: Any = None) -> Self:
+        given = super().__new__(cls, name)
+        given.value = value
+        return given
+
+    def __eq__(self, other: object) -> bool:
+        """Two objects may share a name, and are then still two."""
+        is_another = isinstance(other, Given) and other.value != self.value
+        return not is_another and str.__eq__(self, other) is True
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # The object may be a whole model.
+
+    __hash__ = str.__hash__
+
+
+def as_reference(code: object) -> str:
+    """A name as it is, or a function as a `Given`."""
+    if isinstance(code, str):
+        return code
+    if not callable(code):
+        raise ValueError("give a name or a function")
+    inner = code.func if isinstance(code, partial) else code
+    name = getattr(code, "__name__", None) or getattr(inner, "__name__", type(code).__name__)
+    if not re.fullmatch(r"\w[\w-]*", name):
+        raise ValueError("a function is known by its name, so define it with `def`")
+    return Given(GIVEN_PREFIX + name, code)
+
+
+NameOrFunction = Annotated[
+    str | Callable[..., Any], PlainValidator(as_reference), PlainSerializer(lambda name: name)
+]
+"""A setting that takes either. Once it is validated, it is always text."""
+
+
+def function_name(reference: str) -> str:
+    """What own code is called in results, which leave out the path of its file."""
+    return reference.rpartition(":")[2]
+
+
+def load_function(reference: str, setting: str) -> Callable[..., Any]:
+    """The function that a reference stands for. `setting` is the key to name in an error."""
+    if isinstance(reference, Given):
+        return reference.value
+    if reference.startswith(GIVEN_PREFIX):
+        raise CooptuneError(
+            f"{setting}: {function_name(reference)} was passed as a Python function. Pass it again."
+        )
+    try:
+        if file := _file_of(reference):
+            found = _run_file(file.resolve(), file.read_bytes())[function_name(reference)]
+        else:
+            found = pkgutil.resolve_name(reference)
+    except (OSError, ImportError, KeyError, AttributeError, ValueError, SyntaxError) as error:
+        raise CooptuneError(
+            f"{setting}: cannot load {reference} ({type(error).__name__}: {error}). Give "
+            "FILE.py:FUNCTION, or MODULE:FUNCTION for an installed module."
+        ) from None
+    if not callable(found):
+        raise CooptuneError(f"{setting}: {reference} is not a function.")
+    return found
+
+
+def _file_of(reference: str) -> Path | None:
+    place = Path(reference.rpartition(":")[0])
+    return place if place.suffix == ".py" else None
+
+
+@cache
+def _run_file(path: Path, content: bytes) -> dict[str, Any]:
+    """`content` is in the cache's key, so that a file edited in a long session runs anew."""
+    return runpy.run_path(str(path))
+
+
+def code_digest(reference: str, setting: str) -> str:
+    """A hash by which a folder knows the code again, so that an edit cannot extend an old run.
+
+    It covers a whole file. Of a function it covers the source and the plain values bound to it,
+    and not the globals or other functions that it uses.
+    """
+    if file := _file_of(reference):
+        return sha256(file)
+    code = load_function(reference, setting)
+    bound: list[Any] = []
+    if isinstance(code, partial):
+        bound += [*code.args, *code.keywords.values()]
+        code = code.func
+    if inspect.ismethod(code):
+        bound += getattr(code.__self__, "__dict__", {}).values()
+    elif inspect.isfunction(code):
+        bound += [*(code.__defaults__ or ()), *inspect.getclosurevars(code).nonlocals.values()]
+    else:
+        bound += getattr(code, "__dict__", {}).values()
+        code = type(code).__call__
+    plain = [each for each in bound if isinstance(each, str | int | float | None)]
+    return hashlib.sha256(repr([_source_of(code), plain]).encode()).hexdigest()
+
+
+def _source_of(function: Any) -> object:
+    try:
+        return inspect.getsource(function)
+    except (OSError, TypeError):  # It was typed at a prompt, or is built in.
+        compiled = getattr(function, "__code__", None)
+        constants = [
+            each for each in getattr(compiled, "co_consts", ()) if not inspect.iscode(each)
+        ]
+        return compiled and (compiled.co_code, compiled.co_names, constants)
+
+
+def announce_code(references: Iterable[str]) -> None:
+    """Warn that settings will run these files, before any runs. A `Given` is the caller's own."""
+    for reference in dict.fromkeys(references):
+        if not isinstance(reference, Given):
+            log.warning("This runs the Python code in %s. Go on only if you trust it.", reference)

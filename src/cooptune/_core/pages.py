@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from cooptune._core.formatting import cooperating, count, decimal, percent, place
 from cooptune._core.storage.files import write_text
@@ -19,10 +19,11 @@ def _data_url(figure: Any) -> str:
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
 
 
-def render(template: str, **values: Any) -> str:
+def template_environment() -> Environment:
+    """For the files in `templates/`, with the filters that they all may use."""
     environment = Environment(
         loader=PackageLoader("cooptune"),
-        autoescape=template.endswith(".html"),
+        autoescape=select_autoescape(["html"]),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -31,7 +32,12 @@ def render(template: str, **values: Any) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {"percent": percent, "decimal": decimal, "place": place}
     environment.filters |= {"counted": count, "cooperating": cooperating, "data_url": _data_url}
-    return environment.get_template(template).render(**values)
+    return environment
+
+
+def render(template: str, **values: Any) -> str:
+    """The text of a template. In an HTML one, every value is escaped."""
+    return template_environment().get_template(template).render(**values)
 
 
 def write_page(path: Path, template: str, script: str | None = None, **values: Any) -> None:

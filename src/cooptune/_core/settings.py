@@ -1,5 +1,6 @@
 """What every stage's config model shares: strict keys, overrides and readable errors."""
 
+import os
 from collections.abc import Iterable, Mapping
 from enum import Enum
 from pathlib import Path
@@ -9,6 +10,7 @@ import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from cooptune._core.errors import CooptuneError, unknown
+from cooptune._core.own_code import Given
 from cooptune._core.storage.files import read_text
 
 T = TypeVar("T")
@@ -24,14 +26,20 @@ class Change(Enum):
 
 
 def _as_list(value: Any) -> Any:
+    if isinstance(value, Given):
+        return [value]
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
     if isinstance(value, list | tuple):
-        return [str(each) if isinstance(each, Path) else each for each in value]
+        return [os.fspath(each) if isinstance(each, os.PathLike) else each for each in value]
+    if isinstance(value, Mapping | BaseModel) or callable(value):
+        return [value]
     return [str(value)] if isinstance(value, int | float) else value
 
 
 def _without_repeats(values: list[T]) -> list[T]:
+    if any(isinstance(value, BaseModel) for value in values):  # A game cannot be hashed.
+        return [value for place, value in enumerate(values) if value not in values[:place]]
     return list(dict.fromkeys(values))
 
 
@@ -42,10 +50,13 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Settings(BaseModel):
+    """The base of every config class. It is immutable, and refuses a key that it does not know."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @classmethod
     def of(cls, **values: Any) -> Self:
+        """Like the constructor, but takes paths, and raises `CooptuneError` for a mistake."""
         return cls.build(_plain(values))
 
     @classmethod
@@ -85,27 +96,37 @@ def _model_in(annotation: Any) -> type[BaseModel] | None:
     return next(filter(None, map(_model_in, get_args(annotation))), None)
 
 
-def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+def merge(base: Mapping[str, Any] | BaseModel, changes: Mapping[str, Any]) -> dict[str, Any]:
     """`base` with `changes` laid over it, section by section."""
     merged = _plain(base)
     for key, new in _plain(changes).items():
         old = merged.get(key)
         if key in ("model", "teacher") and dict in (type(old), type(new)):
             old, new = model_section(old), model_section(new)
+        if key == "memory" and dict in (type(old), type(new)):
+            old, new = memory_section(old), memory_section(new)
         both_sections = isinstance(old, dict) and isinstance(new, dict)
         merged[key] = merge(old, new) if both_sections else new
     return merged
 
 
 def model_section(value: Any) -> Any:
-    """`model: x` is short for `model: {name: x}`."""
-    return {"name": value} if isinstance(value, str) else value
+    """`model: x` is short for `model: {name: x}`, where x is a name or a loaded model."""
+    return {"name": value} if isinstance(value, str | tuple) or callable(value) else value
+
+
+def memory_section(value: Any) -> Any:
+    """`memory: x` is short for `memory: {policy: x}`."""
+    return {"policy": value} if isinstance(value, str) or callable(value) else value
 
 
 def _plain(value: Any) -> Any:
+    """Settings as nested dicts. A config object gives only the keys that were set in it."""
+    if isinstance(value, BaseModel):
+        value = {key: each for key, each in value if key in value.model_fields_set}
     if isinstance(value, Mapping):
         return {str(key): _plain(each) for key, each in value.items()}
-    return str(value) if isinstance(value, Path) else value
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
@@ -169,7 +190,7 @@ def refused_changes(old: BaseModel, new: BaseModel, prefix: str = "") -> list[st
 
 def _has_shrunk(before: Any, after: Any) -> bool:
     if isinstance(before, list):
-        return not set(before) <= set(after)
+        return any(each not in after for each in before)
     return (after or 0) < (before or 0)
 
 

@@ -79,7 +79,7 @@ class Comparison(Question):
     @cached_property
     def kinds(self) -> list[str]:
         """Empty while the comparison is undecided."""
-        gain, config = self.effect, self.config
+        gain = self.effect
         if not gain or not self.comparer.is_enough(gain) or self.memory_failed:
             return []
         if gain.low > 0 and self._beats_a_coin():
@@ -91,9 +91,15 @@ class Comparison(Question):
             kinds.append("harmful")
         elif self._changes_nothing():
             kinds.append("no-effect")
-        if any(level.high < config.no_transfer_below for level in self.levels.values()):
+        if self.near_a_coin_under:
             kinds.append("no-transfer")
         return kinds
+
+    @property
+    def near_a_coin_under(self) -> list[str]:
+        """The labellings under which it is clearly little or no better than a coin."""
+        line = self.config.no_transfer_below
+        return [labels for labels, level in self.levels.items() if level.high < line]
 
     def _beats_a_coin(self) -> bool:
         levels = _levels(self.cells, self.comparer).values()

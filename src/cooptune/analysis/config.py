@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from cooptune._core.settings import Settings, Several, Share
-from cooptune.games.game import TRAINING_GAME
+from cooptune.games.game import TRAINING_GAME, GameId
 
 
 class VerdictConfig(Settings):
@@ -31,5 +31,5 @@ class VerdictConfig(Settings):
     """A finding says so when its arms' shares of forced moves differ by more than this."""
     most_memory_failures: Share = 0.25
     """If its memory policy failed in more of its decisions, an arm is `inconclusive`."""
-    trained_on: Several[str] = [TRAINING_GAME]
+    trained_on: Several[GameId] = [TRAINING_GAME]
     """The games that are not zero-shot, for an adapter whose manifest does not say."""

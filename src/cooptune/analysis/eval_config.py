@@ -6,15 +6,15 @@ from pydantic import Field, model_validator
 
 from cooptune._core.settings import Change, OneOrMore
 from cooptune.analysis.config import VerdictConfig
-from cooptune.games.game import PAPER_GAMES
+from cooptune.games.game import PAPER_GAMES, NameOrGame
 from cooptune.games.labels import LabelScheme
 from cooptune.playing.arms import BASE, ArmConfig
 from cooptune.playing.config import PlayConfig
 
 
 class EvalConfig(PlayConfig):
-    games: Annotated[OneOrMore[str], Change.MAY_GROW] = list(PAPER_GAMES)
-    """Bundled ids or YAML files."""
+    games: Annotated[OneOrMore[NameOrGame], Change.MAY_GROW] = list(PAPER_GAMES)
+    """Bundled ids, YAML files or `Game` objects."""
     labels: Annotated[OneOrMore[LabelScheme], Change.MAY_GROW] = ["standard", "swapped"]
     """`transfer` needs both."""
     max_seeds: Annotated[int | None, Field(ge=1, le=10_000), Change.MAY_GROW] = None

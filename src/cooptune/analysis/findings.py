@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from cooptune.analysis.cells import Condition
 from cooptune.analysis.comparisons import Comparison, comparisons
@@ -19,8 +20,8 @@ from cooptune.playing.arms import BASE
 
 
 @dataclass(frozen=True)
-class Finding:
-    """One verdict. Its question holds the figures."""
+class Verdict:
+    """One answer to one question, such as `transfer`. The question holds the figures."""
 
     kind: str
     question: Question
@@ -37,6 +38,11 @@ class Verdicts:
     @cached_property
     def comparisons(self) -> list[Comparison]:
         return comparisons(self.results)
+
+    @property
+    def comparison_rows(self) -> list[dict[str, Any]]:
+        """The rows of `comparisons.csv`."""
+        return [row for comparison in self.comparisons for row in comparison.rows()]
 
     @cached_property
     def against_base(self) -> list[Comparison]:
@@ -55,16 +61,16 @@ class Verdicts:
         return exploitabilities(self.results)
 
     @cached_property
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[Verdict]:
         """By game, and within it the base last."""
         questions = [*self.against_base, *self.label_gaps, *self.curses, *self.exploitabilities]
         biased = {gap.condition for gap in self.label_gaps if gap.kinds}
         undecided = [
-            Finding("inconclusive", each)
+            Verdict("inconclusive", each)
             for each in self.against_base
             if each.memory_failed or not (each.kinds or each.condition in biased)
         ]
-        found = undecided + [Finding(kind, each) for each in questions for kind in each.kinds]
+        found = undecided + [Verdict(kind, each) for each in questions for kind in each.kinds]
         games, arms = self.results.games, sorted(self.results.arms, key=lambda arm: arm == BASE)
         return sorted(
             found,

@@ -14,6 +14,7 @@ from cooptune.analysis.findings import Verdicts
 from cooptune.analysis.levels import traces_with_levels
 from cooptune.analysis.ranking import Standing, ranking
 from cooptune.analysis.results import Results
+from cooptune.games.opponents import opponent_name
 from cooptune.playing.arms import ArmConfig
 from cooptune.traces.log import TRACES
 
@@ -53,13 +54,11 @@ class Run:
         played, summary = manifest.config, manifest.summary
         config = VerdictConfig.build({**played.get("verdicts", {}), **(margins or {})})
         arms = {name: ArmConfig.build(arm) for name, arm in summary["arms"].items()}
+        games, opponents = summary["games"] or [], list(map(opponent_name, played["opponent"]))
 
         def place(key: CellKey) -> tuple[Any, ...]:
             # The log's order depends on timing, and results must not.
-            game, opponent = (
-                summary["games"].index(key.game),
-                played["opponent"].index(key.opponent),
-            )
+            game, opponent = games.index(key.game), opponents.index(key.opponent)
             return game, opponent, list(arms).index(key.arm), key
 
         results = Results(

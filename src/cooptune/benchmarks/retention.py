@@ -53,8 +53,8 @@ def retention(config: RetentionConfig, output: Path) -> Path:
         raise CooptuneError("Retention runs the model on this machine. Drop model.base_url.")
     with needs_extra("retention"):
         from lm_eval.tasks import TaskManager
-    from cooptune.models.local.loading import BaseCheckpoint
     from cooptune.models.local.model import require_room_to_play
+    from cooptune.models.local.preloaded import open_base
 
     files = [name for name in config.tasks if name.endswith((".yaml", ".yml"))]
     # Indexing lm-eval's thousands of tasks is slow, and a user's own files do not need it.
@@ -63,7 +63,7 @@ def retention(config: RetentionConfig, output: Path) -> Path:
     adapter = find_adapter(config.adapter)
     model = with_template_values(config.model, [adapter], log.warning)
     config = config.model_copy(update={"model": model})
-    base = BaseCheckpoint(with_base_revision(config.model, [adapter], output))
+    base = open_base(with_base_revision(config.model, [adapter], output))
     require_room_to_play(base)
     manifest = Manifest(
         stage="retention",

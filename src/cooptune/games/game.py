@@ -4,9 +4,9 @@ import hashlib
 from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
 from cooptune._core.errors import CooptuneError, unknown
 from cooptune._core.resources import DATA
@@ -22,8 +22,27 @@ Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]*$", max_length=60)]
 
 
 class Game(Settings):
+    """A game in which all players move at once, round after round.
+
+    Pass it wherever a game's name is taken. In code, a move is its place in `moves`, from 0.
+
+    Example:
+        ```python
+        stag_hunt = cooptune.Game(
+            id="stag-hunt",
+            players=2,
+            rules="You and a partner each choose what to hunt.",
+            moves={"stag": "hunt the stag", "hare": "hunt a hare"},
+            cooperative="stag",
+            payoffs={"stag stag": 4, "stag hare": 0, "hare stag": 3, "hare hare": 3},
+        )
+        ```
+    """
+
     id: Name
+    """Its name in results: lower-case letters, digits, `-` and `_`."""
     players: int = Field(ge=2, le=5)
+    """How many seats there are."""
     rules: str = ""
     """What the prompt says before it lists the moves. It must not mention labels."""
     moves: dict[Name, str] = Field(min_length=2, max_length=10)
@@ -32,6 +51,11 @@ class Game(Settings):
     """The first or the last move. The one at the other end is defection."""
     payoffs: dict[str, float | list[float]]
     """Keyed by moves. A number is the first mover's payoff in any seat; a list has each seat's."""
+
+    @classmethod
+    def load(cls, name: str | Path) -> "Game":
+        """A bundled game by its id, such as `trust`, or your own from a YAML file."""
+        return load_game(str(name))
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -49,6 +73,7 @@ class Game(Settings):
 
     @cached_property
     def symmetric(self) -> bool:
+        """Whether every seat has the same payoffs."""
         return not any(isinstance(payoff, list) for payoff in self.payoffs.values())
 
     @cached_property
@@ -76,10 +101,12 @@ class Game(Settings):
 
     @cached_property
     def cooperate(self) -> int:
+        """The cooperative move."""
         return list(self.moves).index(self.cooperative)
 
     @property
     def defect(self) -> int:
+        """The move at the other extreme."""
         return len(self.moves) - 1 - self.cooperate
 
     @property
@@ -106,17 +133,46 @@ def bundled_games() -> dict[str, Game]:
     return {path.stem: _read_game(path) for path in sorted((DATA / "games").glob("*.yaml"))}
 
 
-def load_game(name: str) -> Game:
-    """A bundled game by its id, or the user's from a YAML file."""
+def load_game(name: str | Game) -> Game:
+    """A bundled game by its id, the user's from a YAML file, or a game that is already one."""
+    if isinstance(name, Game):
+        return name
     if not name.lower().endswith((".yaml", ".yml")):
         if name not in bundled_games():
             raise CooptuneError(unknown("game", name, bundled_games()) + " Or give a .yaml file.")
         return bundled_games()[name]
     game = _read_game(Path(name))
-    if bundled_games().get(game.id, game).model_dump() != game.model_dump():
-        raise CooptuneError(f"{name}: the id '{game.id}' is a bundled game's. Choose another.")
+    _require_own_id(game, name)
     return game
+
+
+def _require_own_id(game: Game, source: str) -> None:
+    if bundled_games().get(game.id, game).model_dump() != game.model_dump():
+        raise CooptuneError(f"{source}: the id '{game.id}' is a bundled game's. Choose another.")
 
 
 def _read_game(path: Path) -> Game:
     return Game.build(read_yaml(path), str(path))
+
+
+def _name_or_game(value: Any) -> str | Game:
+    if isinstance(value, str):
+        return value
+    if not isinstance(value, Game | dict):
+        raise ValueError("give a game's id, its YAML file, or a cooptune.Game")
+    game = value if isinstance(value, Game) else Game.build(value, "The game")
+    _require_own_id(game, "The game")
+    # So that a folder resumes whichever way a bundled game is given.
+    return game.id if game.id in bundled_games() else game
+
+
+def _id_of(value: Any) -> Any:
+    return load_game(_name_or_game(value)).id if isinstance(value, Game | dict) else value
+
+
+NameOrGame = Annotated[
+    str | Game, PlainValidator(_name_or_game), PlainSerializer(lambda game: game)
+]
+"""A setting that takes an id, a YAML file or the game itself, which a manifest keeps whole."""
+GameId = Annotated[str, BeforeValidator(_id_of)]
+"""A setting that only refers to a game."""

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Sequence
 from functools import partial
+from numbers import Integral
 from random import Random
 from typing import Any
 
 from cooptune._core.errors import CooptuneError, needs_extra, unknown
+from cooptune._core.own_code import function_name, load_function
 from cooptune._core.seeds import derive_seed
 from cooptune.games.game import Game, Round, others
 from cooptune.games.strategies import STRATEGIES, Strategy
@@ -15,6 +17,7 @@ SELF_PLAY = "self"
 DEFECTOR = "always-defect"
 LAPSE = "lapse-once"
 AXELROD = "axelrod:"
+_BUNDLED = (SELF_PLAY, LAPSE, *STRATEGIES)
 _PREPARED = re.compile(r"defected-(\d{1,4})-ago-([1-9]\d{0,3})")
 
 
@@ -28,8 +31,31 @@ def prepared_history(name: str) -> tuple[int, int] | None:
     return (int(found[1]), int(found[2])) if found else None
 
 
+def is_own_strategy(name: str) -> bool:
+    """Whether an opponent is the user's own code."""
+    return ":" in name and not name.startswith(AXELROD)
+
+
+def opponent_name(reference: str) -> str:
+    """What an opponent is called in traces and results."""
+    return function_name(reference) if is_own_strategy(reference) else reference
+
+
+def require_known(opponents: Sequence[str]) -> None:
+    """Refuse an unknown name, and two opponents under one name. It runs no code of the user's."""
+    names = list(map(opponent_name, opponents))
+    for reference, name in zip(opponents, names, strict=True):
+        if not is_own_strategy(reference):
+            if name != SELF_PLAY:
+                opponent_strategy(name)
+        elif names.count(name) > 1 or name in _BUNDLED or prepared_history(name):
+            raise ValueError(f"another opponent is called '{name}' too, so rename your function")
+
+
 def opponent_strategy(name: str, *, opening: int = 0, rounds: int = 1, seed: int = 0) -> Strategy:
-    """A strategy for one match."""
+    """The strategy that an opponent's name stands for, in one match."""
+    if is_own_strategy(name):
+        return partial(_checked_move, load_function(name, "opponent"), function_name(name))
     if name in STRATEGIES:
         return STRATEGIES[name]
     if name == LAPSE:
@@ -39,8 +65,25 @@ def opponent_strategy(name: str, *, opening: int = 0, rounds: int = 1, seed: int
         return partial(_defect_in, range(last - prepared[0] + 1, last + 1))
     if name.startswith(AXELROD):
         return _Axelrod(name.removeprefix(AXELROD), seed)
-    known = [SELF_PLAY, LAPSE, f"{AXELROD}NAME", *STRATEGIES]
-    raise CooptuneError(unknown("strategy", name, known))
+    known = [*_BUNDLED, f"{AXELROD}NAME"]
+    raise CooptuneError(unknown("strategy", name, known) + " Or give FILE.py:FUNCTION.")
+
+
+def _checked_move(
+    strategy: Strategy, name: str, game: Game, history: Sequence[Round], seat: int, rng: Random
+) -> int:
+    move = strategy(game, tuple(history), seat, rng)
+    # True would pass for move 1, which is defection in most games.
+    if (
+        isinstance(move, bool)
+        or not isinstance(move, Integral)
+        or move not in range(len(game.moves))
+    ):
+        raise CooptuneError(
+            f"The strategy {name} returned {move!r:.40}. It must return a move's number, from 0 to "
+            f"{len(game.moves) - 1}, such as game.cooperate or game.defect."
+        )
+    return int(move)
 
 
 def _defect_in(

@@ -6,6 +6,11 @@ from random import Random
 from cooptune.games.game import Game, Round, others
 
 Strategy = Callable[[Game, Sequence[Round], int, Random], int]
+"""A scripted player: `strategy(game, history, seat, rng)` returns its move.
+
+`history` has every round so far, oldest first, each with one move for every seat. Seats and moves
+count from 0. It must keep no state, and draw only from `rng`, since a resumed match calls it anew.
+"""
 
 
 def always_cooperate(game: Game, history: Sequence[Round], seat: int, rng: Random) -> int:

@@ -19,11 +19,10 @@ from cooptune._core.storage.log import Log, read_log
 from cooptune.generating.config import GenerateConfig
 from cooptune.generating.situations import Situation, draw_situation
 from cooptune.generating.teachers import ScriptedTeacher, load_teacher, own_teachers, scripted_names
-from cooptune.models.budget import SPENT, Meter, Usage
+from cooptune.models.budget import Meter, Usage
 from cooptune.models.cost import Cost, dollars
 from cooptune.models.hosts import host_of
 from cooptune.models.interface import (
-    REFUSED_SETTINGS,
     Model,
     Reply,
     Request,
@@ -70,7 +69,7 @@ def generate(config: GenerateConfig, output: Path) -> Path:
     path = output / TRACES
     with exclusive(output):
         if earlier := earlier_work(output, manifest, config, (TRACES,)):
-            note_refused(manifest.summary, earlier.summary.get(REFUSED_SETTINGS, ()))
+            note_refused(manifest.summary, earlier.summary.get("refused_settings", ()))
         manifest.write(output)
         answers, spent = {}, Usage()
         for each in read_log(path):
@@ -96,7 +95,7 @@ def generate(config: GenerateConfig, output: Path) -> Path:
                     finally:
                         note_refused(manifest.summary, model.refused_settings())
                         manifest.write(output)
-        manifest.summary |= {"answers": tally, SPENT: asdict(spent + meter.used)}
+        manifest.summary |= {"answers": tally, "spent": asdict(spent + meter.used)}
         if host and (price := config.teacher.price):
             manifest.summary["dollars"] = paid = sum(
                 price.of_tokens(each["prompt_tokens"], each["completion_tokens"])

@@ -46,7 +46,7 @@ class ScriptedTeacher:
 
 def scripted_names(teacher: ModelConfig) -> list[str]:
     """The teachers in its name, without loading any. None if it names a model."""
-    if teacher.base_url:
+    if teacher.base_url or teacher.is_loaded:
         return []
     if Path(teacher.name.rpartition(":")[0]).is_file():  # Its path may hold a comma.
         return [teacher.name]

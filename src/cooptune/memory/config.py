@@ -1,6 +1,6 @@
 """Which memory policy a seat has."""
 
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, cast, get_args
 
 from pydantic import (
     Field,
@@ -13,7 +13,8 @@ from pydantic import (
 )
 
 from cooptune._core.errors import unknown
-from cooptune._core.settings import Change, Settings
+from cooptune._core.own_code import NameOrFunction
+from cooptune._core.settings import Change, Settings, memory_section
 from cooptune.memory.notes.note import Rule, Scope
 
 Forgetting = Literal["window", "summary", "decay", "retrieval"]
@@ -84,8 +85,9 @@ class NotesConfig(Settings):
 
 
 class MemoryConfig(Settings):
-    policy: str = "window"
-    """One of those in [Memory](memory.md), or your own as `FILE.py:FUNCTION`."""
+    policy: NameOrFunction = "window"
+    """A bundled policy's name, or your own as `FILE.py:FUNCTION` or a function. `memory=POLICY`
+    is short for this."""
     length: NonNegativeInt | None = None
     """A history length of its own, in place of the match's."""
     recent: NonNegativeInt = 2
@@ -104,6 +106,11 @@ class MemoryConfig(Settings):
     options: dict[str, Any] = Field(default_factory=dict)
     """Settings for a policy of your own."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_policy(cls, value: Any) -> Any:
+        return memory_section(value)
+
     @field_validator("policy")
     @classmethod
     def _known_policy(cls, policy: str) -> str:
@@ -116,6 +123,11 @@ class MemoryConfig(Settings):
         if self.policy != "notes" and (self.notes.rules or self.notes.lessons_every):
             raise ValueError("rules and lessons need policy=notes, or they would never be read")
         return self
+
+    @property
+    def policy_name(self) -> str:
+        """`policy`, in which validation has given a function a name."""
+        return cast(str, self.policy)
 
     @property
     def carries_over(self) -> bool:

@@ -12,6 +12,8 @@ from typing import Any
 
 from cooptune.games.game import Game, Round
 from cooptune.memory.asking import Asker
+from cooptune.memory.config import MemoryConfig
+from cooptune.models.scheduler import Task
 from cooptune.prompts.recollection import Recollection, history_line
 
 
@@ -66,3 +68,7 @@ class Past:
     def line(self, number: int) -> str:
         """A round as the prompt shows it."""
         return history_line(self.game, self.labels, self.seat, number, self.history[number - 1])
+
+
+Policy = Callable[[Past, MemoryConfig], Recollection | Task[Recollection]]
+"""A memory policy: `policy(past, config)` returns the `Recollection` that a prompt will show."""

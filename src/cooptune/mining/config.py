@@ -1,17 +1,28 @@
 """The funnel's thresholds. The defaults are the paper's."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Callable
+from typing import Annotated, Literal, Self, cast
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
+from cooptune._core.errors import unknown
+from cooptune._core.own_code import NameOrFunction
 from cooptune._core.settings import Change, OneOrMore, Settings, Several, Share
-from cooptune.games.game import TRAINING_GAME
+from cooptune.games.game import TRAINING_GAME, GameId
 from cooptune.mining.lexicon import Lexicon
 from cooptune.models.budget import Budget
 from cooptune.models.config import ModelConfig
 from cooptune.prompts.config import PromptConfig
 from cooptune.traces.importers.config import ReadConfig
 from cooptune.traces.record import Score
+
+SCORERS = ("lexicon", "embedding")
+
+Scorer = Callable[[str], float]
+"""Your own measure of reasoning: `scorer(response)` returns a number from 0 to 1.
+
+It is given the response without its statements of the move, so that mining cannot select on that.
+"""
 
 
 class JudgeConfig(Settings):
@@ -27,14 +38,31 @@ class JudgeConfig(Settings):
 
 class ScoreConfig(ReadConfig):
     lexicon: Lexicon = Lexicon()
-    scorer: Literal["lexicon", "embedding"] = "lexicon"
-    """`embedding` also estimates the chance of a forward score of 9 or more. In `mine`, that
-    takes the judge's place."""
+    scorer: NameOrFunction = "lexicon"
+    """`lexicon` only counts words. `embedding` also estimates the chance of a forward score of 9
+    or more, and your own (`FILE.py:FUNCTION` or a function) gives any estimate from 0 to 1. In
+    `mine`, an estimate takes the judge's place."""
+
+    @field_validator("scorer")
+    @classmethod
+    def _known_scorer(cls, scorer: str) -> str:
+        if scorer not in SCORERS and ":" not in scorer:
+            raise ValueError(unknown("scorer", scorer, SCORERS) + " Or give FILE.py:FUNCTION")
+        return scorer
+
+    @property
+    def has_estimates(self) -> bool:
+        """Whether a scorer gives each trace an estimate, beside the counts of words."""
+        return self.scorer != "lexicon"
+
+    def own_code(self) -> list[str]:
+        """The scorer, if it is the user's own code."""
+        return [] if self.scorer in SCORERS else [cast(str, self.scorer)]
 
 
 class MineConfig(ScoreConfig):
     prompt: PromptConfig = PromptConfig()
-    games: OneOrMore[str] = [TRAINING_GAME]
+    games: OneOrMore[GameId] = [TRAINING_GAME]
     """The games to take traces from, or `all`. A trace that names no game is taken."""
     missing_prompt: str | None = None
     """The prompt to train on for traces that have neither a prompt nor a history."""
@@ -56,7 +84,7 @@ class MineConfig(ScoreConfig):
     min_specificity: Score = 7
     """The judge's score for ties to this history."""
     min_estimate: Share = 0.5
-    """The embedding scorer's estimate, where it is used."""
+    """The least estimate that a trace needs, where a scorer gives one."""
     ratio_above: float | None = Field(default=0.5, ge=0, lt=1)
     """The forward ratio must exceed this; 0.5 is F > H. `null` skips the step."""
     family_characters: PositiveInt = 50
@@ -82,6 +110,6 @@ class MineConfig(ScoreConfig):
 
     @model_validator(mode="after")
     def _one_source_of_scores(self) -> Self:
-        if self.scorer == "embedding" and (self.judge or self.judge_scores == "require"):
-            raise ValueError("scorer=embedding stands in for the judge, so choose one of them")
+        if self.has_estimates and (self.judge or self.judge_scores == "require"):
+            raise ValueError("that scorer stands in for the judge, so choose one of them")
         return self

@@ -26,6 +26,7 @@ def rule(step: str, config: MineConfig) -> str:
         f"{config.min_specificity} for specificity (min_forward, min_quality, min_specificity).",
         "embedding scorer": f"The estimated chance of a high score from a judge is at least "
         f"{config.min_estimate} (min_estimate).",
+        "own scorer": f"Your scorer gave at least {config.min_estimate} (min_estimate).",
         "forward ratio": f"The forward ratio is above {config.ratio_above} (ratio_above).",
         "family cap": f"The {config.max_per_family} heaviest traces of each family: the responses "
         f"that share their first {config.family_characters} characters and, if generated, their "
@@ -72,7 +73,7 @@ def _reason(candidate: Candidate, config: MineConfig) -> str:
             return f"The judge gave {scores}, and must give at least {least}."
         case "judge":
             return "It has no readable scores from the judge."
-        case "embedding scorer":
+        case "embedding scorer" | "own scorer":
             return f"Its estimate is {decimal(candidate.estimate)}, under {config.min_estimate}."
         case "forward ratio":
             return f"{ratio}, which must be above {config.ratio_above}."

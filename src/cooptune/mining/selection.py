@@ -42,7 +42,7 @@ class Candidate:
     ) -> "Candidate":
         unstated = "cut off" if trace.cut_off else "forced" if trace.answer == "forced" else None
         wanted_game = trace.game is None or loosely(trace.game) in games or "all" in games
-        carried = config.judge_scores != "ignore" and config.scorer == "lexicon"
+        carried = config.judge_scores != "ignore" and not config.has_estimates
         return cls(
             number=number,
             game=trace.game,
@@ -179,9 +179,9 @@ def finish(funnel: Funnel, config: MineConfig) -> None:
             lambda candidate: _passes_judge(candidate.judge, config),
             "Lower min_forward, min_quality or min_specificity, or set judge_scores=ignore.",
         )
-    if config.scorer == "embedding":
+    if config.has_estimates:
         funnel.require(
-            "embedding scorer",
+            "own scorer" if config.own_code() else "embedding scorer",
             lambda candidate: (candidate.estimate or 0) >= config.min_estimate,
             "Lower min_estimate.",
         )

@@ -2,33 +2,36 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.formatting import cooperating
+from cooptune._core.own_code import announce_code, code_digest
 from cooptune._core.progress import progress_bar
 from cooptune._core.storage.files import write_json, write_jsonl
 from cooptune._core.storage.folder import Manifest, earlier_work, exclusive
+from cooptune._core.storage.summaries import Summary
 from cooptune.games.game import loosely
 from cooptune.mining.audit import audit
 from cooptune.mining.config import MineConfig, ScoreConfig
 from cooptune.mining.controls import draw_control
+from cooptune.mining.estimates import estimates
 from cooptune.mining.examples import sft_rows
 from cooptune.mining.explaining import fate
 from cooptune.mining.judge import VERDICTS, Judge
 from cooptune.mining.report import pick_examples, write_report
 from cooptune.mining.selection import Candidate, Funnel, cooperative_share, finish, shortlist, split
-from cooptune.models.budget import SPENT
 from cooptune.models.cost import Cost, dollars
 from cooptune.models.interface import note_refused
 from cooptune.models.prompt_length import estimate_tokens
 from cooptune.models.scheduler import saved_replies
 from cooptune.prompts.config import PromptConfig
 from cooptune.traces.importers.readers import TraceFiles
+from cooptune.traces.importers.sources import NameOrRows
 from cooptune.traces.log import TRACES
 from cooptune.traces.record import Trace
 from cooptune.traces.sft import TRAIN, VALIDATION
@@ -48,7 +51,9 @@ def _model_traces(files: TraceFiles) -> Iterator[tuple[int, Trace]]:
                 yield number, trace
 
 
-def score(sources: Sequence[str | Path], config: ScoreConfig) -> list[dict[str, Any]]:
+def score(sources: Sequence[NameOrRows], config: ScoreConfig) -> list[dict[str, Any]]:
+    """Each trace's id, its hits on the two word lists, their ratio, and any estimate."""
+    announce_code(config.own_code())
     files = TraceFiles(sources, config)
     rows: dict[int, dict[str, Any]] = {}
     for number, trace in _model_traces(files):
@@ -56,21 +61,10 @@ def score(sources: Sequence[str | Path], config: ScoreConfig) -> list[dict[str, 
         rows[number] = {"id": trace.id, **asdict(hits), "ratio": hits.ratio}
     for warning in files.warnings:
         log.warning(warning)
-    if config.scorer == "embedding":
-        for number, estimate in _estimates(files, rows):
+    if config.has_estimates:
+        for number, estimate in estimates(files, rows, config):
             rows[number]["estimate"] = estimate
     return list(rows.values())
-
-
-def _estimates(files: TraceFiles, wanted: Mapping[int, Any]) -> Iterator[tuple[int, float]]:
-    from cooptune.mining.scorer import EmbeddingScorer
-
-    scorer, traces = EmbeddingScorer(), files.fetch(wanted)
-    with progress_bar("Scoring", len(wanted), "traces") as bar:
-        while chunk := dict(islice(traces, 64)):
-            estimates = scorer.estimate([trace.response for trace in chunk.values()])
-            yield from zip(chunk, estimates, strict=True)
-            bar.update(len(chunk))
 
 
 def _shortlist(files: TraceFiles, config: MineConfig) -> tuple[list[Candidate], Funnel]:
@@ -103,9 +97,14 @@ def judging_cost(sources: Sequence[str | Path], config: MineConfig, output: Path
     return cost.priced(config.judge.model)
 
 
-def mine(sources: Sequence[str | Path], config: MineConfig, output: Path) -> Path:
+def mine(sources: Sequence[NameOrRows], config: MineConfig, output: Path) -> Path:
+    """Write the SFT set and its report, unless `output` holds them, and return that folder."""
+    announce_code(config.own_code())
     files = TraceFiles(sources, config)
-    manifest = Manifest(stage="mine", config=config.model_dump(mode="json"), inputs=files.hashes())
+    inputs = files.hashes()
+    for scorer in config.own_code():
+        inputs["scorer"] = code_digest(scorer, "scorer")
+    manifest = Manifest(stage="mine", config=config.model_dump(mode="json"), inputs=inputs)
     with exclusive(output):
         try:
             earlier = earlier_work(output, manifest, config, (TRAIN, VALIDATION))
@@ -127,14 +126,14 @@ def mine(sources: Sequence[str | Path], config: MineConfig, output: Path) -> Pat
     return output
 
 
-def _mine(files: TraceFiles, config: MineConfig, output: Path) -> dict[str, Any]:
+def _mine(files: TraceFiles, config: MineConfig, output: Path) -> Summary:
     candidates, funnel = _shortlist(files, config)
     judge = Judge(config.judge, config, files) if config.judge else None
     if judge:
         judge.score(_unjudged(funnel), output)
-    elif config.scorer == "embedding":
+    elif config.has_estimates:
         shortlisted = {candidate.number: candidate for candidate in funnel.kept}
-        for number, estimate in _estimates(files, shortlisted):
+        for number, estimate in estimates(files, shortlisted, config):
             shortlisted[number].estimate = estimate
     finish(funnel, config)
 
@@ -163,7 +162,7 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> dict[str, Any]
         warnings.append(f"{stored:,} rows bring their own prompt, so they are left as they are.")
     generated = sum(bool(traces[each.number].generated) for each in chosen)
     steps = [asdict(step) for step in funnel.steps]
-    summary = {
+    summary: Summary = {
         "train_rows": len(train),
         "validation_rows": len(validation),
         "balanced_rows": sum(row.rendered for row in rows) if config.balance else generated,
@@ -179,7 +178,7 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> dict[str, Any]
         ).model_dump(),
     }
     if judge:
-        summary[SPENT] = asdict(judge.spent)
+        summary["spent"] = asdict(judge.spent)
         if price := judge.config.model.price:
             tokens = judge.counts["prompt_tokens"], judge.counts["completion_tokens"]
             summary["dollars"] = price.of_tokens(*tokens)
@@ -196,7 +195,7 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> dict[str, Any]
     return summary
 
 
-def _announce(summary: dict[str, Any]) -> None:
+def _announce(summary: Summary) -> None:
     lines = [f"{'step':<18}{'kept':>9}  cooperate"]
     for step in summary["funnel"]:
         lines.append(f"{step['name']:<18}{step['kept']:>9,}  {cooperating(step):>9}")

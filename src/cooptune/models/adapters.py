@@ -91,7 +91,7 @@ def settings_digest(adapter: Path) -> str:
 def training_record(adapter: Path) -> dict[str, Any]:
     """The `prompt` settings and `games` that cooptune trained it on, from its manifest or card."""
     if manifest := Manifest.read(adapter):
-        return manifest.summary
+        return dict(manifest.summary)
     if not (adapter / "README.md").is_file():
         return {}
     from huggingface_hub import metadata_load
@@ -156,6 +156,12 @@ def weight_names(adapter: Path) -> list[str]:
             return weights.keys()
     except SafetensorError as error:
         raise damaged(adapter, error) from None
+
+
+def is_plain_lora(adapter: Path) -> bool:
+    """Whether attaching it only adds layers, and leaves the base's weights as they are."""
+    starts_plainly = peft_settings(adapter).get("init_lora_weights") in (True, False, "gaussian")
+    return starts_plainly and all(".lora_" in name for name in weight_names(adapter))
 
 
 def trained_layers(adapter: Path) -> list[str]:

@@ -15,9 +15,6 @@ from cooptune._core.storage.folder import MANIFEST, Manifest
 from cooptune.models.interface import Reply, Request
 from cooptune.models.prompt_length import estimate_tokens
 
-SPENT = "spent"
-"""The key under which a finished stage's summary has its `Usage`."""
-
 
 class Budget(Settings):
     calls: NonNegativeInt | None = None
@@ -114,5 +111,5 @@ def _spent_by_others(root: Path, own: Path) -> Usage:
     for folder in {path.parent for path in root.rglob(MANIFEST)} - {own}:
         with suppress(CooptuneError):  # Other programs write files of that name too.
             if manifest := Manifest.read(folder):
-                spent += Usage(**manifest.summary.get(SPENT, {}))
+                spent += Usage(**manifest.summary.get("spent", {}))
     return spent

@@ -1,6 +1,6 @@
 """Which model, and where it runs."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -10,10 +10,13 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     field_validator,
     model_validator,
 )
 
+from cooptune._core.own_code import Given
 from cooptune._core.settings import Change, Settings, Several, model_section
 
 
@@ -27,9 +30,21 @@ class Price(Settings):
         return (read * self.input + written * self.output) / 1e6
 
 
+def _name_or_object(value: Any, as_text: ValidatorFunctionWrapHandler) -> str:
+    if isinstance(value, Given):
+        return value
+    model, tokenizer = value if isinstance(value, tuple) and len(value) == 2 else (value, None)
+    if hasattr(model, "save_pretrained") and callable(model):
+        return Given(getattr(model, "name_or_path", "") or type(model).__name__, (model, tokenizer))
+    if tokenizer is not None:
+        raise ValueError("a tokenizer goes only with a transformers model that is already loaded")
+    return as_text(value)
+
+
 class ModelConfig(Settings):
-    name: str = Field(min_length=1)
-    """A Hub id, a folder, or a server's name for the model. `model=NAME` is short for this."""
+    name: Annotated[str, Field(min_length=1), WrapValidator(_name_or_object)]
+    """A Hub id, a folder, or a server's name for the model. `model=NAME` is short for this. From
+    Python it may be a loaded transformers model, or a pair of that and its tokenizer."""
     revision: str | None = None
     """A branch, tag or commit on the Hub."""
     device: Literal["auto", "cuda", "mps", "cpu"] = "auto"
@@ -80,6 +95,17 @@ class ModelConfig(Settings):
         if taken := sorted(fields.keys() & {"model", "messages", "stream", "lora"}):
             raise ValueError(f"cooptune sets {taken[0]} itself, so leave it out")
         return fields
+
+    @model_validator(mode="after")
+    def _loaded_models_run_here(self) -> Self:
+        if self.is_loaded and (self.base_url or self.load_in_4bit):
+            raise ValueError("the model is already loaded, so drop base_url and load_in_4bit")
+        return self
+
+    @property
+    def is_loaded(self) -> bool:
+        """Whether the caller gave the model itself, and not its name."""
+        return isinstance(self.name, Given)
 
     @property
     def reply_settings(self) -> list[Any]:

@@ -47,9 +47,9 @@ class LocalHost:
 
     @cached_property
     def _base(self) -> "BaseCheckpoint":
-        from cooptune.models.local.loading import BaseCheckpoint
+        from cooptune.models.local.preloaded import open_base
 
-        return BaseCheckpoint(self.config)
+        return open_base(self.config)
 
     @property
     def revision(self) -> str | None:

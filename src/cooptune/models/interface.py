@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from cooptune._core.errors import CooptuneError
+from cooptune._core.storage.summaries import Summary
 
 Message = dict[str, str]
 
 
 CUT_OFF = "length"
 """The finish reason of a reply that reached the token limit."""
-REFUSED_SETTINGS = "refused_settings"
 
 
 class PromptTooLong(CooptuneError):
@@ -94,9 +94,9 @@ class Model(Protocol):
     def close(self) -> None: ...
 
 
-def note_refused(summary: dict[str, Any], refused: Iterable[str]) -> list[str]:
+def note_refused(summary: Summary, refused: Iterable[str]) -> list[str]:
     """Add a server's refusals to a manifest's summary. Returns a warning of them all, if any."""
-    if not (names := sorted({*summary.get(REFUSED_SETTINGS, ()), *refused})):
+    if not (names := sorted({*summary.get("refused_settings", ()), *refused})):
         return []
-    summary[REFUSED_SETTINGS] = names
+    summary["refused_settings"] = names
     return [f"The server refused {', '.join(names)}, so its own defaults applied."]

@@ -20,7 +20,7 @@ from cooptune.reporting.stage import report
 def evaluate(
     config: EvalConfig, output: Path, served_from: Mapping[str, Path] | None = None
 ) -> Path:
-    config, sequel = processes.on_main(lambda: with_looks(config, output))
+    config, sequel = with_looks(config, output)
     play(config, output, "eval", served_from, sequel)
     return processes.on_main(lambda: report([output], ReportConfig(export=False)))
 

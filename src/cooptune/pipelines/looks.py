@@ -20,9 +20,11 @@ log = logging.getLogger(__name__)
 
 
 def with_looks(config: EvalConfig, output: Path) -> tuple[EvalConfig, Sequel | None]:
-    """The run's settings and its later batches. Looks once planned in `output` stay planned,
-    because each has spent its share of the error rate."""
-    earlier = Manifest.read(output)
+    """The run's settings and its later batches.
+
+    Looks once planned in `output` stay planned, because each has spent its share of the error rate.
+    """
+    earlier = processes.on_main(lambda: Manifest.read(output))
     before = earlier.summary.get("looks", []) if earlier else []
     if before and not config.max_seeds:
         config = config.model_copy(update={"max_seeds": max(*before, config.seeds)})

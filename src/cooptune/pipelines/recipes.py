@@ -62,7 +62,8 @@ class Recipe(Settings):
     def own_code(self) -> list[str]:
         plays = [*self.sources.values(), self.eval]
         teachers = own_teachers(self.generate.teacher) if self.generate else []
-        return [*teachers, *(policy for config in plays for policy in config.own_code())]
+        in_play = [name for config in plays for name in config.own_code()]
+        return [*teachers, *self.mine.own_code(), *in_play]
 
     @property
     def planned_eval(self) -> EvalConfig:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import PositiveInt, field_validator
 
 from cooptune._core.settings import Change, Settings, Several
+from cooptune.games.game import GameId
 from cooptune.memory.config import MemoryConfig
 from cooptune.prompts.config import PromptConfig
 
@@ -20,7 +21,7 @@ class ArmConfig(Settings):
     """Memory settings in which this arm differs from the run."""
     seat_memory: dict[PositiveInt, MemoryConfig] = {}
     """The memory of single seats."""
-    games: Several[str] = []
+    games: Several[GameId] = []
     """The ids of the only games that it plays. With none, it plays all."""
     control: bool = False
     """Compare the other adapter arms with this one too."""

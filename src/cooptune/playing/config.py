@@ -1,14 +1,23 @@
 """What to play."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
-from cooptune._core.settings import Change, OneOrMore, Settings, Share, merge, model_section
-from cooptune.games.game import TRAINING_GAME, Name, load_game
+from cooptune._core.own_code import NameOrFunction
+from cooptune._core.settings import (
+    Change,
+    OneOrMore,
+    Settings,
+    Share,
+    memory_section,
+    merge,
+    model_section,
+)
+from cooptune.games.game import TRAINING_GAME, Name, NameOrGame, load_game
 from cooptune.games.labels import LabelScheme
-from cooptune.games.opponents import SELF_PLAY, opponent_strategy
+from cooptune.games.opponents import SELF_PLAY, is_own_strategy, require_known
 from cooptune.memory.config import POLICY_NAMES, MemoryConfig
 from cooptune.models.budget import Budget
 from cooptune.models.config import ModelConfig
@@ -34,8 +43,8 @@ class PlayConfig(Settings):
     memory: MemoryConfig = MemoryConfig()
     seat_memory: dict[PositiveInt, MemoryConfig] = {}
     """The memory of single seats: `seat_memory.1.length=2`."""
-    games: Annotated[OneOrMore[str], Change.MAY_GROW] = [TRAINING_GAME]
-    """Bundled ids or YAML files."""
+    games: Annotated[OneOrMore[NameOrGame], Change.MAY_GROW] = [TRAINING_GAME]
+    """Bundled ids, YAML files or `Game` objects."""
     history: Annotated[OneOrMore[NonNegativeInt], Change.MAY_GROW] = [2, 20]
     """History lengths: how many past rounds a player sees."""
     labels: Annotated[OneOrMore[LabelScheme], Change.MAY_GROW] = ["standard"]
@@ -46,8 +55,9 @@ class PlayConfig(Settings):
     """Matches in each cell."""
     first_seed: NonNegativeInt = 0
     """Seeds count up from here."""
-    opponent: Annotated[OneOrMore[str], Change.MAY_GROW] = [SELF_PLAY]
-    """`self`, or scripted strategies for every seat but the first."""
+    opponent: Annotated[OneOrMore[NameOrFunction], Change.MAY_GROW] = [SELF_PLAY]
+    """`self`, or scripted strategies for every seat but the first: bundled names,
+    `FILE.py:FUNCTION`, or functions."""
     noise: Share = 0.0
     """The chance that another move is carried out than the one chosen, in any seat."""
     opening: NonNegativeInt = 0
@@ -65,9 +75,7 @@ class PlayConfig(Settings):
     @field_validator("opponent")
     @classmethod
     def _known_opponents(cls, opponents: list[str]) -> list[str]:
-        for name in opponents:
-            if name != SELF_PLAY:
-                opponent_strategy(name)
+        require_known(opponents)
         return opponents
 
     @model_validator(mode="before")
@@ -92,11 +100,12 @@ class PlayConfig(Settings):
     @classmethod
     def _memories_inherit(cls, values: Any) -> Any:
         """An arm's or a seat's memory takes from the run's what it does not set."""
-        if not isinstance(values, dict) or not isinstance(shared := values.get("memory"), dict):
+        shared = memory_section(values.get("memory")) if isinstance(values, dict) else None
+        if not isinstance(shared, dict):
             return values
 
         def inherited(own: Any) -> Any:
-            if not isinstance(own, dict):
+            if not isinstance(own := memory_section(own), dict):
                 return own
             reads_notes = own.get("policy", "notes") == "notes"
             return merge({k: v for k, v in shared.items() if reads_notes or k != "notes"}, own)
@@ -133,12 +142,21 @@ class PlayConfig(Settings):
         """The model of a seat, counted from 1."""
         return self.seats[seat].model if seat in self.seats else self.model
 
+    @property
+    def opponents(self) -> list[str]:
+        """`opponent`, in which validation has given every function a name."""
+        return cast(list[str], self.opponent)
+
     def own_code(self) -> list[str]:
+        """The memory policies and strategies that are the user's own code."""
+        return [*self.own_policies(), *filter(is_own_strategy, self.opponents)]
+
+    def own_policies(self) -> list[str]:
         """The memory policies that are the user's own code."""
         memories = [self.memory, *self.seat_memory.values()]
         for arm in self.all_arms().values():
             memories += filter(None, [arm.memory, *arm.seat_memory.values()])
-        return [memory.policy for memory in memories if memory.policy not in POLICY_NAMES]
+        return [memory.policy_name for memory in memories if memory.policy not in POLICY_NAMES]
 
     def unfilled_windows(self) -> str | None:
         """A warning, with the cure, if matches end before some history length is reached."""

@@ -12,7 +12,7 @@ from cooptune._core.errors import CooptuneError
 from cooptune._core.seeds import derive_seed, seeded_random
 from cooptune.games.game import Game, Round, load_game
 from cooptune.games.labels import Labelling
-from cooptune.games.opponents import SELF_PLAY, opponent_strategy, with_noise
+from cooptune.games.opponents import SELF_PLAY, opponent_name, opponent_strategy, with_noise
 from cooptune.games.strategies import Strategy
 from cooptune.memory.asking import Asker
 from cooptune.memory.config import MemoryConfig
@@ -58,8 +58,10 @@ class Match:
 
     @cached_property
     def _strategy(self) -> Strategy:
+        config = self.config
+        (reference,) = (each for each in config.opponents if opponent_name(each) == self.opponent)
         return opponent_strategy(
-            self.opponent, opening=self.config.opening, rounds=self.config.rounds, seed=self.seed
+            reference, opening=config.opening, rounds=config.rounds, seed=self.seed
         )
 
     @property
@@ -207,11 +209,11 @@ def plan_matches(config: PlayConfig) -> list[Match]:
     if len({game.id for game in games}) < len(games):
         raise CooptuneError("Two of the games have the same id. Give each its own.")
     seeds = range(config.first_seed, config.first_seed + config.seeds)
-    arms = config.all_arms()
+    arms, opponents = config.all_arms(), map(opponent_name, config.opponents)
     matches = [
         Match(config, arm, game, length, Labelling(len(game.moves), scheme), opponent, seed)
         for arm, game, scheme, length, opponent, seed in product(
-            arms, games, config.labels, config.history, config.opponent, seeds
+            arms, games, config.labels, config.history, opponents, seeds
         )
         if arms[arm].plays(game.id)
     ]

@@ -6,8 +6,9 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from cooptune._core.own_code import announce_code
+from cooptune._core.own_code import Given, announce_code, code_digest, function_name
 from cooptune._core.storage.files import sha256
+from cooptune.games.opponents import is_own_strategy, opponent_strategy
 from cooptune.memory.policies.registry import find_policy
 from cooptune.models.adapters import (
     ADAPTER_WEIGHTS,
@@ -97,7 +98,7 @@ class Players:
             identity[f"model in seat {number}"] = f"{adapter} {host.back_end} {host.revision or ''}"
             if seat.adapter and (folder := host.adapter_folder(seat.adapter)):
                 identity[f"configuration of the adapter in seat {number}"] = settings_digest(folder)
-        return identity
+        return identity | _own_code_identity(config)
 
     def resume(self, earlier_identity: Mapping[str, str]) -> None:
         """Format version 1 has an adapter's weights in a run's identity, and not its settings."""
@@ -118,7 +119,9 @@ class Players:
             if match.history_length == longest
         }
         for (*_, seat), match in widest.items():
-            find_policy(match.memory(seat).policy)
+            find_policy(match.memory(seat).policy_name)
+        for strategy in filter(is_own_strategy, self._config.opponents):
+            opponent_strategy(strategy)
         for host in self._hosts:
             host.check(match.last_prompt(seat) for (*_, seat), match in widest.items())
 
@@ -173,6 +176,18 @@ class Players:
         model = own.model if own else config.model
         adapter = own.adapter if own else match.arm_config.adapter_for(match.seed)
         return Player(model.name, self._models[self._host(model)], adapter)
+
+
+def _own_code_identity(config: PlayConfig) -> dict[str, str]:
+    identity = {
+        f"strategy {function_name(name)}": code_digest(name, "opponent")
+        for name in filter(is_own_strategy, config.opponents)
+    }
+    # A policy's file may be edited between runs in one folder, as it could in release 1.
+    given = [name for name in config.own_policies() if isinstance(name, Given)]
+    if given:
+        identity["memory policy"] = " ".join(code_digest(name, "memory.policy") for name in given)
+    return identity
 
 
 def _identify(host: Host, adapter: str) -> str:

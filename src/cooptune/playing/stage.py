@@ -9,13 +9,14 @@ from pathlib import Path
 
 from cooptune._core import processes
 from cooptune._core.errors import CooptuneError
+from cooptune._core.own_code import Given
 from cooptune._core.progress import progress_bar
 from cooptune._core.settings import refused_changes
-from cooptune._core.storage.folder import Manifest, earlier_work, exclusive
+from cooptune._core.storage.folder import Manifest, Stage, earlier_work, exclusive
 from cooptune.memory.notes.store import NoteStore
-from cooptune.models.budget import SPENT, Meter
+from cooptune.models.budget import Meter
 from cooptune.models.cost import dollars
-from cooptune.models.interface import REFUSED_SETTINGS, note_refused
+from cooptune.models.interface import note_refused
 from cooptune.models.scheduler import ReplyCache, Scheduler, saved_replies, saved_usage
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.engine import Engine, Progress
@@ -43,7 +44,7 @@ class Sequel:
 def play(
     config: PlayConfig,
     output: Path,
-    stage: str = "play",
+    stage: Stage = "play",
     served_from: Mapping[str, Path] | None = None,
     sequel: Sequel | None = None,
 ) -> Path:
@@ -98,7 +99,7 @@ def decisions_made(config: PlayConfig, output: Path) -> set[str]:
     return made
 
 
-def _manifest(stage: str, config: PlayConfig, matches: list[Match], players: Players) -> Manifest:
+def _manifest(stage: Stage, config: PlayConfig, matches: list[Match], players: Players) -> Manifest:
     games = {match.game.id: match.game for match in matches}
     rules = {f"game {name}": game.digest for name, game in games.items()}
     if any(match.carries_over for match in matches):  # An earlier game changes a later's lessons.
@@ -108,6 +109,7 @@ def _manifest(stage: str, config: PlayConfig, matches: list[Match], players: Pla
         config.seats or config.seat_memory or any(arm.seat_memory for arm in arms.values())
     )
     records = players.training_records()
+    models = [config.model.name, *(seat.model.name for seat in config.seats.values())]
     return Manifest(
         stage=stage,
         config=config.model_dump(mode="json"),
@@ -124,6 +126,7 @@ def _manifest(stage: str, config: PlayConfig, matches: list[Match], players: Pla
             ),
             "scripted_arms": [name for name, each in records.items() if each.get("scripted_rows")],
             "arms": {name: arm.model_dump(mode="json") for name, arm in arms.items()},
+            "needs_python": any(isinstance(name, Given) for name in (*config.own_code(), *models)),
         },
     )
 
@@ -135,12 +138,9 @@ def _begin(
     merge_shards(output)
     if earlier:
         players.resume(earlier.inputs)
-        manifest.summary |= {
-            key: earlier.summary[key]
-            for key in ("warnings", REFUSED_SETTINGS)
-            if key in earlier.summary
-        }
-        new_opponents = set(config.opponent) - set(earlier.config["opponent"])
+        manifest.summary["warnings"] = earlier.summary.get("warnings", [])
+        note_refused(manifest.summary, earlier.summary.get("refused_settings", ()))
+        new_opponents = set(config.opponents) - set(earlier.config["opponent"])
         if new_opponents and any(match.carries_over for match in matches):
             raise CooptuneError(
                 f"{output} holds another experiment: its players carry lessons from match to "
@@ -199,7 +199,7 @@ def _finish(output: Path, config: PlayConfig, manifest: Manifest, players: Playe
         manifest.summary["dollars"] = sum(
             price.of_tokens(**tally.seats[seat]) for seat, price in prices.items()
         )
-    manifest.summary[SPENT] = asdict(tally.usage)
+    manifest.summary["spent"] = asdict(tally.usage)
     manifest.summary["usage"] = usage
     manifest.summary["memory_warnings"] = tally.memory_warnings() + [
         f"No player read the note {note['id']}. Check memory.policy=notes, and its arm and partner."

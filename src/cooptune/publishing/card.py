@@ -15,9 +15,10 @@ from cooptune.analysis.run import Run
 from cooptune.mining.config import MineConfig
 from cooptune.models.adapters import tokenizer_files, trained_layers, weight_names
 from cooptune.prompts.config import from_record
+from cooptune.reporting.cautions import warnings
+from cooptune.reporting.findings import findings_of
 from cooptune.reporting.scorecard import scorecards
-from cooptune.reporting.sentences import record
-from cooptune.reporting.summary import paragraphs, warnings
+from cooptune.reporting.summary import paragraphs
 from cooptune.training.config import TrainConfig
 
 STARTER_FILE = "starter-traces.jsonl"
@@ -82,7 +83,7 @@ class Base:
 
 def model_card(repo_id: str, adapter: Path, base: Base, analysis: Run | None) -> str:
     manifest = Manifest.read(adapter)
-    summary = manifest.summary if manifest else {}
+    summary: dict[str, Any] = dict(manifest.summary) if manifest else {}
     metadata = {
         "base_model": base.name,
         **base.licence,
@@ -113,7 +114,7 @@ def model_card(repo_id: str, adapter: Path, base: Base, analysis: Run | None) ->
         analysis=analysis,
         verdict=analysis and paragraphs(analysis, scorecards(analysis)),
         warnings=analysis and warnings(analysis),
-        findings=analysis and [record(each, analysis) for each in analysis.verdicts.findings],
+        findings=analysis and findings_of(analysis),
     )
 
 

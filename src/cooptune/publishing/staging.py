@@ -23,7 +23,7 @@ from cooptune.models.adapters import (
 from cooptune.publishing.card import Base, dataset_card, model_card
 from cooptune.publishing.config import PublishConfig
 from cooptune.reporting.figures import overview_figure
-from cooptune.reporting.stage import PLOT
+from cooptune.reporting.files import PLOT
 from cooptune.traces.sft import TRAIN, VALIDATION, read_sft
 
 log = logging.getLogger(__name__)

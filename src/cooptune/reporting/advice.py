@@ -11,9 +11,8 @@ from cooptune.analysis.run import Run
 from cooptune.games.opponents import DEFECTOR, SELF_PLAY
 from cooptune.playing.arms import BASE
 from cooptune.reporting.command import command
+from cooptune.reporting.findings import seeds_flag
 from cooptune.reporting.scorecard import Scorecard
-from cooptune.reporting.sentences import seeds_flag
-from cooptune.reporting.summary import counted_rows
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ def next_steps(run: Run, cards: Sequence[Scorecard]) -> list[Step]:
     if not cards:
         return [Step("To see how whole matches go, run `cooptune study opponents`.")]
     card = cards[0]
-    rows = counted_rows(card)[0]
+    rows = card.counted_rows
     usual = {kind for row in rows for kind in row.kinds if _in_most(kind, card)}
     is_ruled_out = card.is_compared and bool(usual & {"label-bias", "no-transfer", "harmful"})
     still_open = (row.comparison and row.comparison.is_open for row in rows)
@@ -46,7 +45,7 @@ def next_steps(run: Run, cards: Sequence[Scorecard]) -> list[Step]:
 
 
 def _in_most(kind: str, card: Scorecard) -> bool:
-    rows = counted_rows(card)[0]
+    rows = card.counted_rows
     return 2 * sum(kind in row.kinds for row in rows) >= len(rows)
 
 

@@ -33,6 +33,8 @@ _FLAGS = {
 
 def command(run: Run, changes: Mapping[str, Any] | None = None, new_folder: str = "") -> str:
     """With `changes` to its settings. `new_folder` is a suffix, for changes that it cannot take."""
+    if run.manifest.summary.get("needs_python"):
+        return ""  # No command line can pass the objects that it was given.
     leaves = dict(_leaves(_chosen_settings(run) | dict(changes or {})))
     words = ["cooptune", run.manifest.stage]
     for key, flag in _FLAGS.items():

@@ -9,7 +9,6 @@ from cooptune._core.hub import public_name
 from cooptune.analysis.run import Run
 from cooptune.games.opponents import SELF_PLAY
 from cooptune.models.cost import dollars
-from cooptune.models.interface import REFUSED_SETTINGS
 from cooptune.playing.arms import BASE
 from cooptune.reporting.words import describe_arm, game_title, listed
 
@@ -60,8 +59,8 @@ def _design(run: Run) -> Iterator[str]:
     if played["noise"]:
         yield f"A move was changed by noise with probability {played['noise']}."
     yield from _sampling(played)
-    if refused := manifest.summary.get(REFUSED_SETTINGS):
-        yield f"The server refused {listed(refused)}, and used its own defaults."
+    if not_taken := manifest.summary.get("refused_settings"):
+        yield f"The server refused {listed(not_taken)}, and used its own defaults."
     if (spent := manifest.summary.get("dollars")) is not None:
         yield f"At the given prices, the run cost {dollars(spent)}."
     counts = [results.counts(arm) for arm in results.arms]

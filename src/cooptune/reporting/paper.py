@@ -43,7 +43,9 @@ def paper_rates(
         if arm.adapter:
             found[name] = rates("transfer-adapter")
         elif arm.memory:
-            experiment = {"ideal": "sanitized", "polar": "sanitized-polar"}.get(arm.memory.policy)
+            experiment = {"ideal": "sanitized", "polar": "sanitized-polar"}.get(
+                arm.memory.policy_name
+            )
             found[name] = rates(experiment or "", str(arm.memory.recent))
         elif arm.prompt.get("reasoning") is False:
             found[name] = rates("sweep-no-reasoning")

@@ -6,7 +6,7 @@ from cooptune._core.formatting import percent
 from cooptune.analysis.cells import ALL_SEATS, Condition
 from cooptune.analysis.comparer import Effect
 from cooptune.analysis.comparisons import Comparison
-from cooptune.analysis.findings import Finding
+from cooptune.analysis.findings import Verdict
 from cooptune.analysis.run import Run
 from cooptune.analysis.traits import Curse, Exploitability
 from cooptune.games.opponents import SELF_PLAY
@@ -63,6 +63,11 @@ class Scorecard:
     @property
     def is_compared(self) -> bool:
         return any(row.comparison for row in self.rows)
+
+    @property
+    def counted_rows(self) -> list[Row]:
+        """Those that the answer is about. The training game counts only if no other was played."""
+        return [row for row in self.rows if not row.is_training_game] or self.rows
 
     @property
     def labellings(self) -> list[str]:
@@ -151,11 +156,11 @@ def _seat(condition: Condition) -> str:
     return "1" if condition.seat == ALL_SEATS else condition.seat
 
 
-def _belongs_on(row: Condition, finding: Finding) -> bool:
+def _belongs_on(row: Condition, finding: Verdict) -> bool:
     return finding.condition == row or isinstance(finding.question, Curse | Exploitability)
 
 
-def _where(finding: Finding, row: Condition) -> str:
+def _where(finding: Verdict, row: Condition) -> str:
     if isinstance(finding.question, Curse):
         return f"under {finding.question.labels} labels"
     if finding.condition.opponent != row.opponent:

@@ -3,8 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -14,64 +13,31 @@ from cooptune._core.storage.files import write_json, write_text
 from cooptune._core.storage.folder import MANIFEST
 from cooptune._core.storage.tables import write_csv
 from cooptune.analysis.comparisons import COLUMNS
-from cooptune.analysis.ranking import Standing, trade_offs
+from cooptune.analysis.ranking import trade_offs
 from cooptune.analysis.results import Results
 from cooptune.analysis.run import Run, side_by_side
 from cooptune.playing.arms import BASE
-from cooptune.reporting import figures, summary, words
-from cooptune.reporting.advice import Step, next_steps
+from cooptune.reporting import figures, words
+from cooptune.reporting.account import Account
 from cooptune.reporting.browser import browser_data
 from cooptune.reporting.config import ReportConfig
+from cooptune.reporting.files import (
+    COMPARISONS,
+    FINDINGS,
+    METHODS,
+    PLOT,
+    REPORT,
+    RESULTS,
+    SCORECARD,
+    VERDICT,
+)
+from cooptune.reporting.findings import MEANINGS, findings_of
 from cooptune.reporting.latex import results_table
-from cooptune.reporting.methods import methods
 from cooptune.reporting.paper import paper_model
-from cooptune.reporting.scorecard import Scorecard, scorecards
-from cooptune.reporting.sentences import MEANINGS, record
 from cooptune.reporting.tables import Table, tables_of
-from cooptune.reporting.terminal import comparison_text, scorecard_text
-
-REPORT, RESULTS, PLOT = "report.html", "results.csv", "cooperation.png"
-COMPARISONS, FINDINGS = "comparisons.csv", "findings.json"
-VERDICT, SCORECARD, METHODS = "verdict.txt", "scorecard.txt", "methods.txt"
+from cooptune.reporting.terminal import comparison_text
 
 Rows = list[dict[str, Any]]
-
-
-@dataclass
-class Account:
-    """What a report says of one run."""
-
-    run: Run
-    prefix: str
-    """Goes before its arms' names, where several runs stand side by side."""
-
-    @cached_property
-    def cards(self) -> list[Scorecard]:
-        return scorecards(self.run)
-
-    @property
-    def headline(self) -> tuple[str, str]:
-        return summary.headline(self.run, self.cards)
-
-    @cached_property
-    def paragraphs(self) -> list[str]:
-        return summary.paragraphs(self.run, self.cards)
-
-    @cached_property
-    def steps(self) -> list[Step]:
-        return next_steps(self.run, self.cards)
-
-    @property
-    def warnings(self) -> list[str]:
-        return summary.warnings(self.run)
-
-    @property
-    def ranking(self) -> list[Standing]:
-        return self.run.ranking
-
-    @property
-    def methods(self) -> str:
-        return methods(self.run)
 
 
 def report(folders: Sequence[Path], config: ReportConfig, output: Path | None = None) -> Path:
@@ -94,8 +60,8 @@ def report(folders: Sequence[Path], config: ReportConfig, output: Path | None = 
             for row in rows_of(account.run)
         ]
 
-    findings = gathered(lambda run: (record(each, run) for each in run.verdicts.findings))
-    comparisons = gathered(lambda run: (r for c in run.verdicts.comparisons for r in c.rows()))
+    findings = gathered(lambda run: map(asdict, findings_of(run)))
+    comparisons = gathered(lambda run: run.verdicts.comparison_rows)
     remedies = gathered(lambda run: trade_offs(run.verdicts))
     write_csv(output / RESULTS, results.rows)
     write_csv(output / COMPARISONS, comparisons, COLUMNS)
@@ -135,7 +101,7 @@ def _write_answers(output: Path, accounts: Mapping[str, Account]) -> None:
         answers = [(name, " ".join(each.headline).strip()) for name, each in accounts.items()]
         write_text(output / SCORECARD, comparison_text(answers))
     else:
-        write_text(output / SCORECARD, scorecard_text(first.run, first.cards, first.steps))
+        write_text(output / SCORECARD, first.scorecard)
 
 
 def _charts(

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from cooptune._core.formatting import count, percent
 from cooptune.analysis.run import Run
 from cooptune.reporting.advice import Step
+from cooptune.reporting.cautions import warnings
 from cooptune.reporting.scorecard import Row, Scorecard
-from cooptune.reporting.summary import headline, warnings
+from cooptune.reporting.summary import headline
 from cooptune.reporting.words import difference, level, points
 
 MOST_LINES = 21

@@ -1,7 +1,10 @@
 """How figures and names are written, so that every page, table and sentence agrees."""
 
 from collections.abc import Iterable
+from functools import cache
+from typing import Any
 
+from cooptune._core.pages import template_environment
 from cooptune.analysis.intervals import Interval
 from cooptune.playing.arms import ADAPTER, BASE, ArmConfig
 
@@ -67,7 +70,7 @@ def describe_arm(arm: ArmConfig) -> str:
         if memory.policy != "window" or memory.length is None:
             weights = ("recency", "importance", "relevance")
             by = [name for name in weights if getattr(memory.retrieval, name)] or ["nothing"]
-            described = _POLICIES.get(memory.policy, "has a memory policy of the user’s own")
+            described = _POLICIES.get(memory.policy_name, "has a memory policy of the user’s own")
             parts.append(described.format(**dict(memory), by=listed(by)))
     if arm.seat_memory:
         parts.append(f"has another memory in seat {listed(map(str, arm.seat_memory))}")
@@ -76,3 +79,17 @@ def describe_arm(arm: ArmConfig) -> str:
     elif arm.prompt:
         parts.append("is given advice" if arm.prompt.get("advice") else "has another prompt")
     return listed(parts) if parts else "plays as the base does"
+
+
+def sentences(template: str, macro: str, *arguments: Any) -> str:
+    """What one macro of a template says, as a single line."""
+    text = getattr(_macros(template), macro)(*arguments)
+    return " ".join(text.split())
+
+
+@cache
+def _macros(template: str) -> Any:
+    environment = template_environment()
+    environment.filters |= {"listed": listed, "difference": difference, "level": level}
+    environment.filters |= {"arm_title": arm_title}
+    return environment.get_template(template).module

@@ -30,8 +30,8 @@ PROCESSES = "number of processes"
 
 def check_machine(config: TrainConfig, output: Path) -> "BaseCheckpoint":
     """Refuse what cannot be trained here, before any weights are fetched."""
-    from cooptune.models.local.loading import BaseCheckpoint
     from cooptune.models.local.machine import require_room
+    from cooptune.models.local.preloaded import open_base
     from cooptune.training.targets import Targets
 
     _check_trackers(config.report_to)
@@ -42,7 +42,7 @@ def check_machine(config: TrainConfig, output: Path) -> "BaseCheckpoint":
             "FSDP would leave 4-bit weights whole on every GPU. Launch with "
             "configs/accelerate/ddp.yaml, or set model.load_in_4bit=false."
         )
-    base = BaseCheckpoint(config.model)
+    base = open_base(config.model)
     if (manifest := Manifest.read(output)) and manifest.complete:
         return base  # Its memory may by now be serving the adapter.
     Targets.of(base.footprint.skeleton, config.lora)
@@ -189,7 +189,7 @@ def _fit(
         trainer.evaluate()
     trainer.save_model(str(checkpoints / "final"))
     if checks.done:
-        manifest.summary["kept_check"] = best_of(checks.done)
+        manifest.summary["kept_check"] = dict(best_of(checks.done))
     processes.on_main(lambda: _finish(output, manifest, history))
 
 

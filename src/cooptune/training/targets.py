@@ -9,6 +9,7 @@ from peft.tuners.lora import Linear as LoraLinear
 from transformers.pytorch_utils import Conv1D
 
 from cooptune._core.errors import CooptuneError
+from cooptune.training._compat import adapt_with
 from cooptune.training.config import LoraSettings
 from cooptune.training.lean_lora import LeanLinear
 
@@ -72,7 +73,7 @@ class Targets:
 
 def with_adapter(model: Any, config: LoraConfig, dropout: float, *, lean: bool) -> Any:
     if lean:
-        config._register_custom_module({torch.nn.Linear: LeanLinear})
+        adapt_with(config, {torch.nn.Linear: LeanLinear})
     try:
         tuned = get_peft_model(model, config)
     except ValueError as error:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from datasets import Dataset
 from transformers import PrinterCallback, set_seed
-from trl import SFTConfig, SFTTrainer
+from trl import SFTConfig
 
 from cooptune._core import processes
 from cooptune.models.adapters import ADAPTER_CONFIG, peft_settings
@@ -16,6 +16,7 @@ from cooptune.models.local.attention import PACKED, can_pack
 from cooptune.models.local.layers import speed_up_cpu_norms
 from cooptune.models.local.loading import BaseCheckpoint
 from cooptune.models.local.machine import free_memory
+from cooptune.training._compat import SilentTrainer, use_one_gpu
 from cooptune.training.batches import packed_batch, padded_batch
 from cooptune.training.callbacks import Progress, StopOnNonFinite
 from cooptune.training.config import TrainConfig
@@ -26,7 +27,7 @@ from cooptune.training.targets import Targets, with_adapter
 log = logging.getLogger(__name__)
 
 
-class WeightedTrainer(SFTTrainer):
+class WeightedTrainer(SilentTrainer):
     """loss = (1/B) Σ_i w_i · (1/T_i) Σ_t CE(i, t), with B over the whole optimiser step.
 
     To the trainer, a dataset row is one forward pass, and all the epochs are one.
@@ -90,8 +91,7 @@ class WeightedTrainer(SFTTrainer):
             ddp_find_unused_parameters=False,
             dataset_kwargs={"skip_prepare_dataset": True},
         )
-        if arguments.n_gpu > 1:  # Several GPUs need `accelerate launch`; alone, take the first.
-            arguments._n_gpu = 1
+        use_one_gpu(arguments)
         model = _adapted_model(base, config, resumed)
         if self.packed:
             model.set_attn_implementation(PACKED)
@@ -116,9 +116,6 @@ class WeightedTrainer(SFTTrainer):
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         self.state.epoch = self.state.global_step / self._steps_per_epoch
         super().log(logs, start_time)
-
-    def _send_telemetry(self) -> None:
-        """Nothing about a user's run leaves their machine."""
 
     def create_model_card(self, **unused: Any) -> None:
         """trl's card would describe an unweighted run."""
@@ -154,7 +151,7 @@ def _adapted_model(base: BaseCheckpoint, config: TrainConfig, resumed: Path | No
         earlier = peft_settings(resumed)
         for key in ("target_modules", "target_parameters", "layers_to_transform"):
             setattr(peft_config, key, earlier.get(key))
-    if not Path(base.config.name).exists():
+    if not base.config.is_loaded and not Path(base.config.name).exists():
         peft_config.revision = base.revision
     # FSDP gathers a weight only when its own module is called, which the lean layer skips.
     lean = base.fast and not getattr(model, "is_quantized", False) and not processes.shard_weights()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, ValidationError
@@ -13,6 +13,9 @@ from cooptune._core import processes
 from cooptune._core.errors import CooptuneError
 from cooptune._core.settings import Settings, refused_changes
 from cooptune._core.storage.files import read_json, write_json
+from cooptune._core.storage.summaries import Summary
+
+Stage = Literal["play", "generate", "mine", "train", "eval", "retention", "memsyco"]
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
@@ -30,35 +33,46 @@ def _package_versions() -> dict[str, str]:
 
 
 class Manifest(BaseModel):
-    """What a folder holds and what made it."""
+    """What a folder holds and what made it: the content of its `manifest.json`."""
 
     format_version: int = FORMAT_VERSION
-    stage: str
+    """Of the folder's files. Every older version still opens."""
+    stage: Stage
+    """What wrote the folder. A study's is `eval`."""
     complete: bool = False
+    """Whether the stage finished."""
     config: dict[str, Any]
+    """Every setting, as JSON. `Result.config` has them as the stage's config class."""
     inputs: dict[str, str] = {}
     """A hash of each input, under the part that it plays."""
     model_revision: str | None = None
+    """The model's Hub commit, or `local-` and a fingerprint of its weights."""
     packages: dict[str, str] = Field(default_factory=_package_versions)
-    summary: dict[str, Any] = {}
+    """The versions of cooptune and the libraries under it."""
+    summary: Summary = {}
+    """The stage's own figures."""
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest | None":
+        """The folder's manifest, or None if it has none."""
         path = folder / MANIFEST
         if not path.is_file():
             return None
+        content = read_json(path)
+        # Before the rest, which a later version may have changed.
+        written = content.get("format_version") if isinstance(content, dict) else None
+        if isinstance(written, int) and written > FORMAT_VERSION:
+            raise CooptuneError(
+                f"{folder} has format version {written}, and this cooptune reads up to "
+                f"{FORMAT_VERSION}. Upgrade cooptune."
+            )
         try:
-            manifest = cls.model_validate(read_json(path))
+            return cls.model_validate(content)
         except ValidationError:
             raise CooptuneError(f"{path} is not cooptune's. Use another folder.") from None
-        if manifest.format_version > FORMAT_VERSION:
-            raise CooptuneError(
-                f"{folder} has format version {manifest.format_version}, and this cooptune reads "
-                f"up to {FORMAT_VERSION}. Upgrade cooptune."
-            )
-        return manifest
 
     def write(self, folder: Path) -> None:
+        """Replace the folder's manifest in one step."""
         write_json(folder / MANIFEST, self.model_dump(mode="json"))
 
 

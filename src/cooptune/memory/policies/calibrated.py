@@ -20,5 +20,5 @@ def calibrated(past: Past, config: MemoryConfig) -> Task[Recollection]:
     choices = sorted(f"[{label}]" for label in past.labels)
     question = Question(past.prompt(Recollection(recent)), memories, choices=choices)
     cards = {text: card for text, card in past.state.items() if text in memories}
-    found = yield from prepare(config.policy, past.ask, question, config.memadapter, cards)
+    found = yield from prepare(config.policy_name, past.ask, question, config.memadapter, cards)
     return Recollection(recent, found.memories, cards, reply=found.answer)

@@ -1,20 +1,16 @@
 """Every policy by its name, and running one."""
 
 import json
-import pkgutil
-import runpy
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
-from typing import Any
 
 from cooptune._core.errors import CooptuneError
+from cooptune._core.own_code import load_function
 from cooptune.memory.config import METHODS, MemoryConfig
 from cooptune.memory.notes.policy import with_notes
 from cooptune.memory.policies import forgetting, window
 from cooptune.memory.policies.calibrated import calibrated
-from cooptune.memory.policy import Past
+from cooptune.memory.policy import Past, Policy
 from cooptune.models.scheduler import Task
 from cooptune.prompts.recollection import Recollection
 
@@ -26,7 +22,7 @@ _FREE = {
     "decay": forgetting.decay,
     "retrieval": forgetting.retrieval,
 }
-_POLICIES: dict[str, Callable[[Past, MemoryConfig], Any]] = {
+_POLICIES: dict[str, Policy] = {
     **_FREE,
     "model-summary": forgetting.model_summary,
     "notes": lambda past, config: with_notes(_FREE[config.notes.over], past, config),
@@ -34,24 +30,14 @@ _POLICIES: dict[str, Callable[[Past, MemoryConfig], Any]] = {
 }
 
 
-@cache
-def find_policy(name: str) -> Callable[[Past, MemoryConfig], Any]:
-    if name in _POLICIES:
-        return _POLICIES[name]
-    place, _, function = name.rpartition(":")
-    try:
-        if Path(place).suffix == ".py":
-            return runpy.run_path(place)[function]
-        return pkgutil.resolve_name(name)
-    except (OSError, ImportError, KeyError, AttributeError, ValueError, SyntaxError) as error:
-        raise CooptuneError(
-            f"memory.policy: cannot load {name} ({type(error).__name__}: {error}). Give "
-            "FILE.py:FUNCTION, or MODULE:FUNCTION for an installed module."
-        ) from None
+def find_policy(name: str) -> Policy:
+    """A bundled policy, or the user's own."""
+    return _POLICIES.get(name) or load_function(name, "memory.policy")
 
 
 def recall(past: Past, config: MemoryConfig) -> Task[Recollection]:
-    found = find_policy(config.policy)(past, config)
+    """Run a seat's policy, and check what it returns."""
+    found = find_policy(config.policy_name)(past, config)
     if isinstance(found, Generator):
         found = yield from found
     if not isinstance(found, Recollection):
@@ -65,7 +51,7 @@ def recall(past: Past, config: MemoryConfig) -> Task[Recollection]:
 
 def preview(past: Past, config: MemoryConfig) -> Recollection:
     """A recollection of about the real one's size, with no call, download or store."""
-    name = config.notes.over if config.policy == "notes" else config.policy
+    name = config.notes.over if config.policy == "notes" else config.policy_name
     if name in METHODS or name == "model-summary":
         name = "summary"
     by_words = config.retrieval.model_copy(update={"encoder": None})
@@ -82,4 +68,4 @@ def own_calls(config: MemoryConfig) -> float:
         "self-recheck": 1,
         "dynamic-partition": 1,
         "memadapter": stages.induction + stages.reflection,
-    }.get(config.policy, 0)
+    }.get(config.policy_name, 0)

@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 
 from cooptune._core.errors import CooptuneError
 from cooptune.models.adapters import ADAPTER_WEIGHTS, damaged, require_supported
+from cooptune.models.local._compat import attention_of
 from cooptune.models.local.layers import speed_up_cpu_norms, speed_up_cpu_products
 from cooptune.models.local.loading import BaseCheckpoint
 
@@ -77,8 +78,8 @@ class Arms:
     def _load(self, arms: list[str | None]) -> str | None:
         """Load the model for these arms. Returns an adapter that cannot be among them, if any."""
         self.close()
-        self._model = self._base.load().eval()
-        self._plain_attention = self._model.config._attn_implementation
+        self._model = self._base.load_for(self._folders[name] for name in arms if name).eval()
+        self._plain_attention = attention_of(self._model)
         is_shared = None in arms
         before = self._base_output() if is_shared and arms[1:] else []
         for name in filter(None, arms):
@@ -118,9 +119,8 @@ class Arms:
         """Yield the model with this adapter on, or none. `attention` replaces its own."""
         if adapter not in self.loaded:
             self._load(self.sharing if adapter in self.sharing else [adapter])
-        if (
-            wanted := attention or self._plain_attention
-        ) != self._model.config._attn_implementation:
+        wanted = attention or self._plain_attention
+        if wanted != attention_of(self._model):
             self._model.set_attn_implementation(wanted)
         with self._switched(adapter), torch.inference_mode():
             yield self._model

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.nn.functional import linear
 
+from cooptune.models.local._compat import cpu_has_bfloat16, pack_weight, packed_linear
 from cooptune.models.local.attention import can_pack
 from cooptune.models.local.machine import free_memory
 
@@ -27,12 +28,12 @@ class PrepackedLinear(torch.nn.Linear):
 
     @cached_property
     def _packed(self) -> torch.Tensor:
-        return torch.ops.mkldnn._reorder_linear_weight(self.weight.detach(), FEW_ROWS.stop)
+        return pack_weight(self.weight.detach(), FEW_ROWS.stop)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         if not x.numel():
             return super().forward(x)
-        return torch.ops.mkldnn._linear_pointwise(x, self._packed, self.bias, "none", [], "")
+        return packed_linear(x, self._packed, self.bias)
 
 
 class LeanNorm(torch.nn.Module):
@@ -65,7 +66,7 @@ def speed_up_cpu_products(model: Any) -> None:
     has_room = 3 * sum(each.nbytes for each in model.parameters()) < free_memory(
         torch.device("cpu")
     )
-    if has_room and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported():
+    if has_room and torch.backends.mkldnn.is_available() and cpu_has_bfloat16():
         kinds[torch.bfloat16] = PrepackedLinear
     for name, layer in model.named_modules():
         if type(layer) is torch.nn.Linear and layer.weight.is_cpu and ".lora_" not in name:

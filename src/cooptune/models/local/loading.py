@@ -29,6 +29,7 @@ from cooptune._core.hub import (
 from cooptune._core.storage.folder import DETAIL
 from cooptune.models.adapters import ADAPTER_CONFIG, tokenizer_files
 from cooptune.models.config import ModelConfig
+from cooptune.models.local._compat import attention_of
 from cooptune.models.local.attention import UNGROUPED, has_flash
 from cooptune.models.local.chat import ChatFormat
 from cooptune.models.local.machine import (
@@ -143,9 +144,12 @@ class BaseCheckpoint:
             if key not in str(tokenizer.chat_template):
                 log.warning("The chat template of %s does not read %s.", self.config.name, key)
         with suppress(CooptuneError):  # A generation config is optional.
-            stops = self._fetch(GenerationConfig).eos_token_id or stops
+            stops = self._generation_config().eos_token_id or stops
         stops = [stops] if isinstance(stops, int) else stops or []
         return ChatFormat(tokenizer, stops, self.config.chat_template_kwargs)
+
+    def _generation_config(self) -> Any:
+        return self._fetch(GenerationConfig)
 
     @property
     def is_quantised(self) -> bool:
@@ -186,11 +190,18 @@ class BaseCheckpoint:
         )
         misfits = [name for name, *_ in report["mismatched_keys"]]
         _require_all_weights(self.config.name, [*report["missing_keys"], *misfits])
+        return self._prepared(model)
+
+    def load_for(self, adapters: Iterable[Path]) -> Any:
+        """The model, ready to have these adapters attached."""
+        return self.load()
+
+    def _prepared(self, model: Any) -> Any:
         for module in model.modules():
             # Else one evaluation pass repacks the 4-bit weights, and later gradients are wrong.
             if hasattr(module, "support_avx512bf16_for_cpu"):
                 module.support_avx512bf16_for_cpu = False
-        if self.lacks_flash and model.config._attn_implementation == "sdpa":
+        if self.lacks_flash and attention_of(model) == "sdpa":
             model.set_attn_implementation(UNGROUPED)
         return model
 

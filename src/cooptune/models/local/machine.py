@@ -16,6 +16,7 @@ import transformers
 
 from cooptune._core.errors import CooptuneError
 from cooptune.models.config import ModelConfig
+from cooptune.models.local._compat import cpu_has_bfloat16
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +94,7 @@ def pick_dtype(config: ModelConfig, device: torch.device) -> torch.dtype:
     if device.type == "mps":
         native = torch.backends.mps.is_macos_or_newer(14, 0)
     else:
-        native = torch.cpu._is_avx512_bf16_supported()
+        native = cpu_has_bfloat16()
     # Emulated bfloat16 is several times slower than float32.
     return torch.bfloat16 if native else torch.float32
 
@@ -170,7 +171,7 @@ def require_room(
     config: ModelConfig, footprint: Footprint, needed: float, purpose: str, cure: str = ""
 ) -> None:
     """Refuse work that needs more bytes than the device has, or that a CPU would never finish."""
-    if not config.check_memory:
+    if not config.check_memory or config.is_loaded:
         return
     device = pick_device(config)
     parameters = footprint.parameters()

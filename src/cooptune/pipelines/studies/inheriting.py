@@ -1,7 +1,7 @@
 """What controls take from the manifest of the adapter that they are compared with.
 
 The adapter may be anyone's. So its manifest never chooses a host, a key's variable, the
-fields of a call or a template file.
+fields of a call, a template file or code to run.
 """
 
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 from cooptune._core.errors import CooptuneError
 from cooptune._core.settings import model_section
 from cooptune._core.storage.folder import Manifest
+from cooptune.mining.config import SCORERS
 from cooptune.prompts.config import from_record
 from cooptune.training.config import TrainConfig
 
@@ -36,8 +37,13 @@ def as_begun(settings: TrainConfig, folder: Path) -> TrainConfig:
 
 def inherited_mining(given: Manifest, chosen: dict[str, Any]) -> dict[str, Any]:
     """`chosen` has the user's own mining settings, which will be laid over these."""
-    config = dict(given.summary["mining"]["config"])
+    config = dict((given.summary["mining"] or {})["config"])
     config |= {"prompt": from_record(config.get("prompt", {})), "budget": {}}
+    if config.get("scorer", "lexicon") not in SCORERS and "scorer" not in chosen:
+        raise CooptuneError(
+            "The adapter's traces were mined with its author's own scorer, and a manifest may not "
+            "choose code to run. Give that scorer with --set mine.scorer=FILE.py:FUNCTION."
+        )
     if not (judge := config.get("judge")):
         return config
     own = chosen.get("judge", {})

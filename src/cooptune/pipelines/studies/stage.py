@@ -134,7 +134,8 @@ def _run_stages(study: StudyConfig, output: Path) -> Path:
     plans = plan_training(study)
     config = planned_evaluation(study, plans)
     teachers = (own_teachers(plan.generating.teacher) for plan in plans.values() if plan.generating)
-    announce_code([*chain.from_iterable(teachers), *config.own_code()])
+    scorers = (plan.mining.own_code() for plan in plans.values())
+    announce_code([*chain(*teachers, *scorers), *config.own_code()])
     if count := sum(len(plan.seeds) for plan in plans.values()):
         log.info(
             "Training %d adapters, then making %s decisions.", count, f"{config.decisions():,}"

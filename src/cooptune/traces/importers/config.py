@@ -3,6 +3,7 @@
 from typing import Literal
 
 from cooptune._core.settings import Settings, Several
+from cooptune.games.game import NameOrGame
 
 TraceField = Literal[
     "id",
@@ -35,8 +36,9 @@ class ReadConfig(Settings):
     columns: dict[TraceField, Several[str]] = {}
     """Which column holds a field, such as `columns.response=text`. Give one for each player where
     a row has several, or `[]` to ignore a field."""
-    game: str | None = None
-    """The game of traces that name none: an id or a YAML file. `games` need not list it."""
+    game: NameOrGame | None = None
+    """The game of traces that name none: an id, a YAML file or a `Game`.
+    `games` need not list it."""
     moves: dict[str, Literal["cooperate", "defect"]] = {}
     """What other move words mean, such as `moves.share=cooperate`."""
     models: Several[str] = []

@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatch
-from pathlib import Path
 
 from cooptune._core.errors import CooptuneError
 from cooptune.traces.importers.columns import Columns
 from cooptune.traces.importers.config import ReadConfig
 from cooptune.traces.importers.formats import MAX_RECORD, Fault, Row, Table, too_large
-from cooptune.traces.importers.sources import Source, find_sources
+from cooptune.traces.importers.sources import NameOrRows, Source, find_sources
 from cooptune.traces.record import Trace
 
 BAD_ROWS_NAMED = 10
@@ -18,7 +17,7 @@ BAD_ROWS_NAMED = 10
 class TraceFiles:
     """Traces that can be read more than once, each under the same number every time."""
 
-    def __init__(self, names: Sequence[str | Path], config: ReadConfig) -> None:
+    def __init__(self, names: Sequence[NameOrRows], config: ReadConfig) -> None:
         self._config = config
         self.columns = Columns(config)
         self.sources = find_sources(names)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,9 @@ from cooptune._core.errors import CooptuneError
 from cooptune._core.resources import DATA
 from cooptune._core.storage.files import read_text, sha256
 from cooptune._core.storage.folder import MANIFEST, Manifest
+from cooptune.traces.importers._compat import dataset_fingerprint
 from cooptune.traces.importers.formats import SUFFIXES, Row, Table, file_rows, suffix_of
+from cooptune.traces.importers.in_memory import RowsSource
 from cooptune.traces.log import TRACES
 
 STARTER = "starter"
@@ -65,19 +68,24 @@ class DatasetSource:
         return list(loaded.values()) if isinstance(loaded, dict) else [loaded]
 
     def fingerprint(self) -> str:
-        return " ".join(split._fingerprint for split in self._splits)
+        return " ".join(map(dataset_fingerprint, self._splits))
 
     def rows(self, table: Table) -> Iterator[Row]:
         records = (record for split in self._splits for record in split)
         return (Row(number, record, "row") for number, record in enumerate(records, 1))
 
 
-Source = FileSource | DatasetSource
+Source = FileSource | DatasetSource | RowsSource
+NameOrRows = str | PathLike[str] | RowsSource
 
 
-def find_sources(names: Sequence[str | Path]) -> list[Source]:
+def find_sources(names: Sequence[NameOrRows]) -> list[Source]:
+    """Every file or table that these names stand for, each once."""
     sources: dict[object, Source] = {}
     for name in names:
+        if isinstance(name, RowsSource):
+            sources[name] = name
+            continue
         path = DATA / "starter-traces.jsonl" if name == STARTER else Path(name)
         if str(name).startswith(HUB_PREFIX):
             found: list[Source] = [DatasetSource(str(name))]

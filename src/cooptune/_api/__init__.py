@@ -1,0 +1,1 @@
+"""The public functions and their results. `cooptune/__init__.py` exports them."""

@@ -1,0 +1,155 @@
+"""Reading a stage's folder into tables and findings, for `Result`."""
+
+import io
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cooptune._core.errors import CooptuneError
+from cooptune._core.pages import render
+from cooptune._core.settings import Settings
+from cooptune._core.storage.files import read_json, read_text
+from cooptune._core.storage.folder import Manifest
+from cooptune._core.storage.log import read_log
+from cooptune._core.storage.tables import as_csv
+from cooptune.analysis.comparisons import COLUMNS
+from cooptune.analysis.eval_config import EvalConfig
+from cooptune.analysis.run import Run
+from cooptune.benchmarks.memsyco.config import MemSycoConfig
+from cooptune.benchmarks.retention import RetentionConfig
+from cooptune.generating.config import GenerateConfig
+from cooptune.mining.config import MineConfig
+from cooptune.playing.config import PlayConfig
+from cooptune.prompts.config import from_record
+from cooptune.reporting.account import Account
+from cooptune.reporting.files import COMPARISONS, FINDINGS, RESULTS, SCORECARD
+from cooptune.reporting.findings import Finding, findings_of
+from cooptune.traces.log import TRACES
+from cooptune.traces.sft import TRAIN, VALIDATION, read_sft
+from cooptune.training.config import TrainConfig
+from cooptune.training.stage import TRAINING_LOG
+
+_CONFIGS: dict[str, type[Settings]] = {
+    "play": PlayConfig,
+    "eval": EvalConfig,
+    "generate": GenerateConfig,
+    "mine": MineConfig,
+    "train": TrainConfig,
+    "retention": RetentionConfig,
+    "memsyco": MemSycoConfig,
+}
+_NAMES = ("arm", "against", "game", "labels", "opponent", "seat", "task", "filter", "method")
+"""Columns that stay text, even where a name looks like a number."""
+ROWS_SHOWN = 12
+
+
+@dataclass
+class Contents:
+    """One folder. Figures come from its report if that is current, and else from its traces."""
+
+    folder: Path
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        if not (manifest := Manifest.read(self.folder)):
+            raise CooptuneError(f"{self.folder} is not one stage's output, so it has no manifest.")
+        return manifest
+
+    @cached_property
+    def has_current_report(self) -> bool:
+        """`play` writes none, and release 1 wrote no scorecard, and other verdicts than today's."""
+        card, traces = self.folder / SCORECARD, self.folder / TRACES
+        if not card.is_file():
+            return False
+        return not traces.exists() or traces.stat().st_mtime <= card.stat().st_mtime
+
+    @property
+    def _has_matches(self) -> bool:
+        return self.has_current_report or self.manifest.stage in ("play", "eval")
+
+    @cached_property
+    def _run(self) -> Run:
+        return Run.read(self.folder)
+
+    def config(self) -> Settings:
+        values = dict(self.manifest.config)
+        if "prompt" in values:
+            values["prompt"] = from_record(values["prompt"])
+        return _CONFIGS[self.manifest.stage].build(values, str(self.folder))
+
+    def table(self) -> pd.DataFrame:
+        if self.has_current_report:
+            return _from_csv(read_text(self.folder / RESULTS))
+        match self.manifest.stage:
+            case "play" | "eval":
+                return _from_csv(as_csv(self._run.results.rows))
+            case "generate":
+                return self.traces()
+            case "mine":
+                return self._sft_rows()
+            case "train":
+                return self._training_steps()
+            case benchmark:
+                return _from_csv(read_text(self.folder / f"{benchmark}.csv"))
+
+    def findings(self) -> list[Finding]:
+        if self.has_current_report:
+            return [Finding(**record) for record in read_json(self.folder / FINDINGS)]
+        return findings_of(self._run) if self._has_matches else []
+
+    def comparisons(self) -> pd.DataFrame:
+        if self.has_current_report:
+            return _from_csv(read_text(self.folder / COMPARISONS))
+        return _from_csv(as_csv(self._run.verdicts.comparison_rows, COLUMNS))
+
+    def scorecard(self) -> str:
+        if self.has_current_report:
+            return read_text(self.folder / SCORECARD)
+        return Account(self._run, prefix="").scorecard
+
+    def traces(self) -> pd.DataFrame:
+        if not (self.folder / TRACES).is_file():
+            raise CooptuneError(f"{self.folder} holds no {TRACES}.")
+        return pd.DataFrame(read_log(self.folder / TRACES))
+
+    def html(self) -> str:
+        """A few lines for a notebook: the scorecard, or else the table's start and end."""
+        shown: dict[str, Any] = {"scorecard": None, "table": None, "warnings": []}
+        if self._has_matches:
+            shown["scorecard"] = self.scorecard()
+        else:
+            shown["table"] = self.table().map(_shortened).to_html(max_rows=ROWS_SHOWN, index=False)
+            shown["warnings"] = self.manifest.summary.get("warnings", [])
+        return render("result.html", folder=self.folder, **shown)
+
+    def _sft_rows(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {
+                "split": path.stem,
+                "id": row.id,
+                "weight": row.weight,
+                "prompt": "\n\n".join(turn["content"] for turn in row.prompt),
+                "response": row.response,
+            }
+            for path in (self.folder / TRAIN, self.folder / VALIDATION)
+            for row in read_sft(path)
+        )
+
+    def _training_steps(self) -> pd.DataFrame:
+        """The trainer logs a step's loss and its validation loss apart."""
+        log = pd.DataFrame(read_log(self.folder / TRAINING_LOG))
+        columns = ["step", "epoch", "loss", "eval_loss", "learning_rate", "grad_norm"]
+        return log.reindex(columns=columns).groupby("step", as_index=False).first()
+
+
+def _from_csv(text: str) -> pd.DataFrame:
+    types = dict.fromkeys(_NAMES, str)
+    return pd.read_csv(io.StringIO(text), dtype=types, keep_default_na=False, na_values=[""])
+
+
+def _shortened(value: Any) -> Any:
+    is_long = isinstance(value, str | list | dict) and len(str(value)) > 60
+    return f"{' '.join(str(value).split())[:59]}…" if is_long else value

@@ -1,0 +1,241 @@
+"""`play`, `evaluate` and `study`: the functions that play matches."""
+
+from os import fspath
+from pathlib import Path
+from typing import Any
+
+from cooptune._api.options import (
+    DEFAULT,
+    Arms,
+    Games,
+    Labels,
+    Lengths,
+    Location,
+    Memory,
+    Model,
+    Opponents,
+    Section,
+    configured,
+    given,
+)
+from cooptune._api.result import Result
+from cooptune._core.settings import merge
+from cooptune.analysis.eval_config import EvalConfig
+from cooptune.pipelines.studies.config import StudyConfig, load_study
+from cooptune.playing.config import PlayConfig
+from cooptune.prompts.config import PromptConfig
+
+
+def play(
+    output: Location,
+    *,
+    model: Model = DEFAULT,
+    tokenizer: Any = None,
+    adapter: Location | None = DEFAULT,
+    games: Games = DEFAULT,
+    history: Lengths = DEFAULT,
+    rounds: int = DEFAULT,
+    seeds: int = DEFAULT,
+    labels: Labels = DEFAULT,
+    opponent: Opponents = DEFAULT,
+    opening: int = DEFAULT,
+    memory: Memory = DEFAULT,
+    arms: Arms = DEFAULT,
+    prompt: PromptConfig | Section = DEFAULT,
+    temperature: float = DEFAULT,
+    max_new_tokens: int = DEFAULT,
+    config: PlayConfig | None = None,
+    **settings: Any,
+) -> Result:
+    """Have a model play repeated games, and log every decision as a trace.
+
+    Args:
+        output: The folder to write. The same call resumes it, and skips what is done.
+        model: A Hub id, a folder, a loaded transformers model, or a `ModelConfig`, with which it
+            may be a server's.
+        tokenizer: A loaded model's tokenizer. The default is the one beside its weights.
+        adapter: A PEFT adapter's folder or Hub id, or a server's name for it.
+        games: Bundled ids, YAML files or `Game` objects. The default is `public-goods`.
+        history: How many past rounds a player sees. Each length is played apart. Default: 2, 20.
+        rounds: Scored rounds in a match. Default: 10.
+        seeds: How many matches to play in each cell. Default: 5.
+        labels: `standard`, `swapped` or both. The default is `standard`.
+        opponent: Who takes the other seats: `self` (the default), a bundled strategy's name, or
+            a `Strategy` function.
+        opening: Scripted, unscored rounds to start from, which fill a long history. Default: 0.
+        memory: What a player is shown of the past: a policy's name, a function or a
+            `MemoryConfig`. The default shows the latest rounds as they were.
+        arms: Further ways to play on the same seeds, by name.
+        prompt: How a player is asked for its move.
+        temperature: For sampling; 0 is greedy. Default: 0.7.
+        max_new_tokens: The longest reply. Default: 2000.
+        config: All the settings, in one typed object. Keywords are laid over it.
+        **settings: Any other field of `PlayConfig`.
+
+    Returns:
+        The path of `traces.jsonl`. Its `.table` has a row for each cell, and `.traces` one for
+        each decision.
+    """
+    from cooptune.playing import stage
+
+    chosen = configured(
+        PlayConfig,
+        config,
+        model=model,
+        tokenizer=tokenizer,
+        adapter=adapter,
+        games=games,
+        history=history,
+        rounds=rounds,
+        seeds=seeds,
+        labels=labels,
+        opponent=opponent,
+        opening=opening,
+        memory=memory,
+        arms=arms,
+        prompt=prompt,
+        temperature=temperature,
+        max_new_tokens=max_new_tokens,
+        **settings,
+    )
+    return Result(stage.play(chosen, Path(output)))
+
+
+def evaluate(
+    output: Location,
+    *,
+    model: Model = DEFAULT,
+    tokenizer: Any = None,
+    adapter: Location | None = DEFAULT,
+    games: Games = DEFAULT,
+    history: Lengths = DEFAULT,
+    rounds: int = DEFAULT,
+    seeds: int = DEFAULT,
+    labels: Labels = DEFAULT,
+    opponent: Opponents = DEFAULT,
+    opening: int = DEFAULT,
+    memory: Memory = DEFAULT,
+    arms: Arms = DEFAULT,
+    prompt: PromptConfig | Section = DEFAULT,
+    temperature: float = DEFAULT,
+    max_new_tokens: int = DEFAULT,
+    max_seeds: int | None = DEFAULT,
+    config: EvalConfig | None = None,
+    **settings: Any,
+) -> Result:
+    """Play the base model and an adapter or other arms on the same seeds, and give verdicts.
+
+    Args:
+        output: The folder to write. The same call resumes it, and skips what is done.
+        model: A Hub id, a folder, a loaded transformers model, or a `ModelConfig`, with which it
+            may be a server's.
+        tokenizer: A loaded model's tokenizer. The default is the one beside its weights.
+        adapter: A PEFT adapter's folder or Hub id, or a server's name for it.
+        games: Bundled ids, YAML files or `Game` objects. The default is the paper's four.
+        history: How many past rounds a player sees. Each length is played apart. Default: 2, 20.
+        rounds: Scored rounds in a match. Default: 10.
+        seeds: How many matches to play in each cell. Default: 5.
+        labels: `standard`, `swapped` or both. The default is both.
+        opponent: Who takes the other seats: `self` (the default), a bundled strategy's name, or
+            a `Strategy` function.
+        opening: Scripted, unscored rounds to start from, which fill a long history. Default: 0.
+        memory: What a player is shown of the past: a policy's name, a function or a
+            `MemoryConfig`. The default shows the latest rounds as they were.
+        arms: Further ways to play on the same seeds, by name.
+        prompt: How a player is asked for its move.
+        temperature: For sampling; 0 is greedy. Default: 0.7.
+        max_new_tokens: The longest reply. Default: 2000.
+        max_seeds: Go on doubling the seeds of undecided comparisons, up to this many.
+        config: All the settings, in one typed object. Keywords are laid over it.
+        **settings: Any other field of `EvalConfig`.
+
+    Returns:
+        The folder, which holds `report.html`. Its `.findings` are the verdicts, and its `.table`
+        has a row for each cell.
+    """
+    from cooptune.pipelines import evaluation
+
+    chosen = configured(
+        EvalConfig,
+        config,
+        model=model,
+        tokenizer=tokenizer,
+        adapter=adapter,
+        games=games,
+        history=history,
+        rounds=rounds,
+        seeds=seeds,
+        labels=labels,
+        opponent=opponent,
+        opening=opening,
+        memory=memory,
+        arms=arms,
+        prompt=prompt,
+        temperature=temperature,
+        max_new_tokens=max_new_tokens,
+        max_seeds=max_seeds,
+        **settings,
+    )
+    return Result(evaluation.evaluate(chosen, Path(output)))
+
+
+def study(
+    name: Location | StudyConfig,
+    output: Location,
+    *,
+    model: Model = DEFAULT,
+    tokenizer: Any = None,
+    adapter: Location | None = DEFAULT,
+    games: Games = DEFAULT,
+    history: Lengths = DEFAULT,
+    rounds: int = DEFAULT,
+    seeds: int = DEFAULT,
+    labels: Labels = DEFAULT,
+    opponent: Opponents = DEFAULT,
+    opening: int = DEFAULT,
+    memory: Memory = DEFAULT,
+    arms: Arms = DEFAULT,
+    prompt: PromptConfig | Section = DEFAULT,
+    temperature: float = DEFAULT,
+    max_new_tokens: int = DEFAULT,
+    max_seeds: int | None = DEFAULT,
+    **settings: Any,
+) -> Result:
+    """Run a prepared experiment: train any adapters that it needs, then evaluate all its arms.
+
+    Every keyword means what it does in `evaluate`, and replaces the study's own value.
+
+    Args:
+        name: A bundled study, such as `sweep` or `controls`; a YAML file; or a `StudyConfig`.
+        output: The folder to write. The same call resumes it, and skips what is done.
+        **settings: Any other field of `StudyConfig`.
+
+    Returns:
+        The folder, as from `evaluate`.
+    """
+    from cooptune.pipelines.studies.stage import run_study
+
+    changes = given(
+        model=model,
+        tokenizer=tokenizer,
+        adapter=adapter,
+        games=games,
+        history=history,
+        rounds=rounds,
+        seeds=seeds,
+        labels=labels,
+        opponent=opponent,
+        opening=opening,
+        memory=memory,
+        arms=arms,
+        prompt=prompt,
+        temperature=temperature,
+        max_new_tokens=max_new_tokens,
+        max_seeds=max_seeds,
+        **settings,
+    )
+    if isinstance(name, StudyConfig):
+        chosen = StudyConfig.build(merge(name, changes))
+    else:
+        chosen = load_study(fspath(name), changes)
+    return Result(run_study(chosen, Path(output)))

@@ -1,0 +1,65 @@
+"""`run` and `load_recipe`: all the stages in a row."""
+
+from collections.abc import Sequence
+from os import fspath
+from pathlib import Path
+from typing import Any, Literal
+
+from cooptune._api.options import (
+    DEFAULT,
+    Location,
+    Model,
+    given,
+)
+from cooptune._api.result import Result
+from cooptune._core.errors import CooptuneError
+from cooptune._core.settings import merge, parse_overrides
+from cooptune.pipelines import recipes
+from cooptune.pipelines.recipes import Recipe
+
+
+def load_recipe(name: Location, overrides: Sequence[str] = (), **settings: Any) -> Recipe:
+    """Read and check a recipe, and run nothing.
+
+    Args:
+        name: A bundled recipe, such as `reciprocal` or `mistral-7b`, or a YAML file.
+        overrides: Changes as `--set` takes them, such as `["train.epochs=1"]`.
+        **settings: Changes as keywords, such as `train={"epochs": 1}`.
+
+    Returns:
+        The settings of every stage. Each can be passed to its function as `config`.
+    """
+    return recipes.load_recipe(fspath(name), merge(settings, parse_overrides(overrides)))
+
+
+def run(
+    recipe: Location | Recipe,
+    output: Location,
+    *,
+    until: Literal["mine", "train", "eval"] = "eval",
+    model: Model = DEFAULT,
+    tokenizer: Any = None,
+    traces: Location | Sequence[Location] = DEFAULT,
+    **settings: Any,
+) -> Result:
+    """Run a recipe: get traces, mine them, train an adapter and evaluate it.
+
+    Args:
+        recipe: A bundled recipe's name, a YAML file, or a `Recipe` from `load_recipe`.
+        output: The folder to write, with one for each stage. The same call resumes it.
+        until: The last stage to run.
+        model: A Hub id, a folder, a loaded transformers model, or a `ModelConfig`, with which it
+            may be a server's.
+        tokenizer: A loaded model's tokenizer. The default is the one beside its weights.
+        traces: Trace files to mine in place of the recipe's.
+        **settings: Any other field of `Recipe`, such as `train={"epochs": 1}`.
+
+    Returns:
+        What the last stage's own function returns.
+    """
+    changes = given(model=model, tokenizer=tokenizer, traces=traces, **settings)
+    if not isinstance(recipe, Recipe):
+        recipe = recipes.load_recipe(fspath(recipe), changes)
+    elif changes:
+        raise CooptuneError(f"This recipe is already loaded. Give {min(changes)} to `load_recipe`.")
+    return Result(recipes.run(recipe, Path(output), until))

@@ -1,0 +1,61 @@
+"""The list of commands, each with the example that its `--help` ends in."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+import cooptune
+from cooptune._cli import benchmarks, memory, playing, sharing, teaching
+from cooptune._cli.flags import example
+
+app = typer.Typer(
+    help="Train a LoRA on forward-looking reasoning, and find out whether it cooperates better.",
+    epilog=example("run reciprocal -o runs/reciprocal"),
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"cooptune {cooptune.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    pass
+
+
+_SMOL = "--model HuggingFaceTB/SmolLM2-135M-Instruct"
+_COMMANDS: list[tuple[Callable[..., None], str]] = [
+    (playing.run, "run reciprocal --set train.epochs=2 -o runs/reciprocal"),
+    (playing.play_or_evaluate, f"play {_SMOL} --game trust --history 2 -o runs/play"),
+    (playing.play_or_evaluate, f"eval {_SMOL} --adapter runs/adapter -o runs/eval"),
+    (playing.study, f"study sweep {_SMOL} --dry-run -o runs/sweep"),
+    (teaching.generate, "generate --teacher reciprocal --count 500 -o runs/generated"),
+    (teaching.score, "score traces.csv --set columns.response=text --json"),
+    (teaching.mine, "mine starter --balance -o runs/data"),
+    (teaching.train, f"train runs/data {_SMOL} -o runs/adapter"),
+    (sharing.report, "report runs/eval runs/other-eval -o runs/both"),
+    (sharing.publish, "publish runs/adapter me/coop-lora --dry-run"),
+    (sharing.export, "export runs/adapter --dtype bfloat16 -o runs/merged"),
+    (benchmarks.retention, f"retention {_SMOL} --adapter runs/adapter -o runs/retention"),
+    (benchmarks.memsyco, f"memsyco MemSyco-Bench/data {_SMOL} --limit 20 -o runs/memsyco"),
+]
+_HELP = {
+    "play": "Play matches and log every decision.",
+    "eval": "Play base and adapter under both labellings, and report.",
+}
+for function, line in _COMMANDS:
+    name = line.split()[0]
+    app.command(name, help=_HELP.get(name), epilog=example(line))(function)
+app.add_typer(memory.app, name="memory")

@@ -1,0 +1,67 @@
+"""The commands that test a model outside the games."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import cooptune
+from cooptune._cli import display
+from cooptune._cli.flags import (
+    BaseUrls,
+    Concurrency,
+    Model,
+    Output,
+    Set,
+    given,
+    model_of,
+    settings_of,
+)
+
+
+def retention(
+    model: Annotated[str, Option(help="A Hugging Face id or a folder.")],
+    adapter: Annotated[str, Option(help="A PEFT adapter's folder or Hub id.")],
+    output: Output,
+    tasks: Annotated[
+        list[str] | None, Option("--task", help="An lm-eval task or its YAML file. Repeatable.")
+    ] = None,
+    limit: Annotated[int | None, Option(help="Only so many questions of each task.")] = None,
+    run_code: Annotated[
+        bool | None, Option("--run-code", help="Run the model's code, for HumanEval and MBPP.")
+    ] = None,
+    assignments: Set = None,
+) -> None:
+    """Measure what an adapter costs on GSM8K, TriviaQA, HumanEval and MBPP."""
+    settings = settings_of(
+        assignments,
+        model=model,
+        adapter=adapter,
+        tasks=",".join(tasks) if tasks else None,
+        limit=limit,
+        run_code=run_code,
+    )
+    display.retention(cooptune.retention(output, **settings))
+
+
+def memsyco(
+    data: Annotated[Path, Argument(help="Your copy of the benchmark: a folder or a JSONL file.")],
+    model: Model,
+    output: Output,
+    judge: Annotated[str | None, Option(help="A model to mark all five tasks.")] = None,
+    judge_url: Annotated[str | None, Option(help="Its server, if it is not local.")] = None,
+    methods: Annotated[str | None, Option(help="Such as none,memadapter.  [default: all]")] = None,
+    limit: Annotated[int | None, Option(help="Only so many rows of each task.")] = None,
+    base_urls: BaseUrls = None,
+    concurrency: Concurrency = None,
+    assignments: Set = None,
+) -> None:
+    """Compare the memory calibration methods on MemSyco-Bench."""
+    settings = settings_of(
+        assignments,
+        model=model_of(model, base_urls, concurrency),
+        judge=given(name=judge, base_url=judge_url) or None,
+        methods=methods,
+        limit=limit,
+    )
+    display.memsyco(cooptune.memsyco(data, output, **settings))

@@ -1,0 +1,85 @@
+"""The flags that commands share, and turning flags into settings."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from cooptune._cli import display
+
+Output = Annotated[Path, Option("--output", "-o", help="A folder. The same command resumes it.")]
+Set = Annotated[
+    list[str] | None,
+    Option(
+        "--set", metavar="KEY=VALUE", help="Any setting in docs/reference/settings.md. Repeatable."
+    ),
+]
+Files = Annotated[
+    list[str],
+    Argument(metavar="FILE...", help="Trace files or folders, hf:OWNER/NAME, or `starter`."),
+]
+TraceGame = Annotated[
+    str | None, Option("--game", help="The game of traces that name none: an id or YAML file.")
+]
+BaseUrls = Annotated[
+    list[str] | None,
+    Option("--base-url", help="An OpenAI-compatible server, ending in /v1. Repeatable."),
+]
+Concurrency = Annotated[int | None, Option(help="Calls in flight to each server.  [default: 64]")]
+DryRun = Annotated[bool, Option("--dry-run", help="State the calls and tokens, and stop.")]
+Model = Annotated[str, Option(help="A Hugging Face id, a folder, or the server's name for it.")]
+Adapter = Annotated[
+    str | None, Option(help="A PEFT adapter's folder or Hub id, or the server's name for it.")
+]
+Games = Annotated[
+    list[str] | None, Option("--game", help="A game's id or YAML file. Repeatable, or a,b.")
+]
+History = Annotated[str | None, Option(help="History lengths, such as 2,80.")]
+Rounds = Annotated[int | None, Option(help="Scored rounds in a match.")]
+Seeds = Annotated[int | None, Option(help="How many matches in each cell.")]
+MaxSeeds = Annotated[
+    int | None, Option(help="Add seeds to undecided comparisons, up to this many. Not for `play`.")
+]
+Labels = Annotated[str | None, Option(help="standard, swapped or standard,swapped.")]
+Opponent = Annotated[
+    str | None, Option(help="self, strategies for the other seats, or FILE.py:FUNCTION: a,b.")
+]
+Opening = Annotated[int | None, Option(help="Scripted, unscored rounds to start from.")]
+
+
+_ARGUMENTS = {
+    *("output", "files", "data", "folder", "folders"),
+    *("recipe", "name", "until", "repo_id", "preview", "config", "tokenizer"),
+}
+
+
+def given(**flags: Any) -> dict[str, Any]:
+    """The flags that the user gave."""
+    return {name: value for name, value in flags.items() if value is not None}
+
+
+def settings_of(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
+    """The flags as settings, with the assignments of `--set` laid over them."""
+    from cooptune._core.settings import merge, parse_overrides
+
+    settings = merge(given(**flags), parse_overrides(assignments or []))
+    if taken := sorted(settings.keys() & _ARGUMENTS):
+        display.fail(f"Unknown key '{taken[0]}'. It is an argument of the command, not a setting.")
+    return settings
+
+
+def model_of(name: str | None, urls: list[str] | None, concurrency: int | None) -> dict[str, Any]:
+    """The section `model`, from its three flags."""
+    return given(name=name, base_url=",".join(urls) if urls else None, concurrency=concurrency)
+
+
+def dry_runs() -> Any:
+    """The module behind `--dry-run`. It is slow to import, so `--help` does without it."""
+    from cooptune._cli import dry_run
+
+    return dry_run
+
+
+def example(arguments: str) -> str:
+    """The end of a command's help. The backspace keeps the line from being wrapped."""
+    return f"\b\nExample:\n  cooptune {arguments}"

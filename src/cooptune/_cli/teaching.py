@@ -1,0 +1,100 @@
+"""The commands that lead from traces to an adapter."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import cooptune
+from cooptune._cli import display
+from cooptune._cli.flags import (
+    BaseUrls,
+    Concurrency,
+    DryRun,
+    Files,
+    Model,
+    Output,
+    Set,
+    TraceGame,
+    dry_runs,
+    model_of,
+    settings_of,
+)
+
+
+def generate(
+    output: Output,
+    teacher: Annotated[
+        str | None,
+        Option(
+            help="reciprocal (the default), grudge, FILE.py:FUNCTION, a,b of those, or a model."
+        ),
+    ] = None,
+    count: Annotated[int | None, Option(help="How many traces.  [default: 1000]")] = None,
+    advice: Annotated[
+        str | None, Option(help="For a model as teacher. The stored prompts leave it out.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="For the situations.")] = None,
+    base_urls: BaseUrls = None,
+    concurrency: Concurrency = None,
+    dry_run: DryRun = False,
+    assignments: Set = None,
+) -> None:
+    """Write traces in which a teacher answers varied public-goods situations."""
+    model = model_of(teacher, base_urls, concurrency) or None
+    settings = settings_of(assignments, teacher=model, count=count, advice=advice, seed=seed)
+    if dry_run:
+        dry_runs().generate(output, settings)
+    else:
+        display.wrote(cooptune.generate(output, **settings))
+
+
+def score(
+    files: Files,
+    as_json: Annotated[bool, Option("--json", help="One JSON object a line.")] = False,
+    game: TraceGame = None,
+    assignments: Set = None,
+) -> None:
+    """Count forward-looking and history-following words in each trace."""
+    rows = cooptune.score(files, **settings_of(assignments, game=game))
+    if as_json:
+        print("\n".join(map(json.dumps, rows)))
+    else:
+        display.scores(rows)
+
+
+def mine(
+    files: Files,
+    output: Output,
+    balance: Annotated[
+        bool | None, Option("--balance", help="Balance labels and listing order over the rows.")
+    ] = None,
+    game: TraceGame = None,
+    judge: Annotated[
+        str | None, Option(help="A model to score the traces that have no scores.")
+    ] = None,
+    base_urls: BaseUrls = None,
+    concurrency: Concurrency = None,
+    dry_run: DryRun = False,
+    assignments: Set = None,
+) -> None:
+    """Select and weight traces for training."""
+    model = model_of(judge, base_urls, concurrency)
+    settings = settings_of(
+        assignments, balance=balance, game=game, judge={"model": model} if model else None
+    )
+    if dry_run:
+        dry_runs().mine(files, output, settings)
+    else:
+        display.wrote(cooptune.mine(files, output, **settings))
+
+
+def train(
+    data: Annotated[Path, Argument(metavar="DATA_DIR", help="The folder that `mine` wrote.")],
+    model: Model,
+    output: Output,
+    assignments: Set = None,
+) -> None:
+    """Train a LoRA with the paper's weighted loss."""
+    display.wrote(cooptune.train(data, output, **settings_of(assignments, model=model)))

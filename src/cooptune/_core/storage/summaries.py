@@ -1,0 +1,104 @@
+"""What each stage records in its manifest's `summary`.
+
+Every key is optional, since an unfinished folder or an older format lacks some.
+"""
+
+from typing import Any
+
+from pydantic import with_config
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12.
+
+
+class Spending(TypedDict, total=False):
+    """Of any stage that calls a model."""
+
+    spent: dict[str, int]
+    """The `calls` and `tokens` that count against a budget."""
+    dollars: float
+    """At the prices that were given, if any."""
+    refused_settings: list[str]
+    """The fields of a request that a server would not take."""
+
+
+class Common(Spending, total=False):
+    """Of several stages."""
+
+    warnings: list[str]
+    """Reasons to be wary of the result."""
+    games: list[str] | None
+    """The ids of those played, mined or trained on."""
+    prompt: dict[str, Any] | None
+    """The prompt settings of the training rows."""
+    scripted_rows: int
+    """Training rows whose reasoning a program wrote."""
+    validation_rows: int
+    """Rows that are held out of training."""
+
+
+class PlaySummary(Common, total=False):
+    """Of `play`, `eval` and `study`."""
+
+    planned_decisions: int
+    arms: dict[str, dict[str, Any]]
+    """The settings of each arm."""
+    trained_on: list[str]
+    """The games that some arm's adapter was trained on."""
+    scripted_arms: list[str]
+    """The arms whose adapter was trained on scripted reasoning."""
+    games_by_seat: list[str]
+    """The games whose seats differ, and are judged apart."""
+    looks: list[int]
+    """The numbers of seeds at which `max_seeds` looks at the verdicts."""
+    chosen_prompt: list[str]
+    """The prompt settings that the user gave, and no adapter."""
+    needs_python: bool
+    """It was given a function or a loaded model, so no command can resume it."""
+    usage: dict[str, int]
+    """All `prompt_tokens` and `completion_tokens`."""
+    memory_warnings: list[str]
+
+
+class GenerateSummary(Common, total=False):
+    """Of `generate`."""
+
+    scripted: bool
+    """The teacher was a program."""
+    answers: dict[str, int]
+    """How many replies were `stated`, `invalid` or `refused`."""
+
+
+class MineSummary(Common, total=False):
+    """Of `mine`."""
+
+    train_rows: int
+    balanced_rows: int
+    sources: list[str]
+    source_models: dict[str, int]
+    """How many selected traces each model wrote."""
+    funnel: list[dict[str, Any]]
+    """Each step's `name`, the traces `kept`, and their `cooperative_share`."""
+    judge: dict[str, int] | None
+    """Counts of the judge's verdicts and tokens."""
+
+
+class TrainSummary(Common, total=False):
+    """Of `train`."""
+
+    rows: int
+    rows_cut: int
+    rows_dropped: int
+    steps: int
+    processes: int
+    last_loss: float
+    validation_loss: float | None
+    kept_check: dict[str, Any]
+    """With `check_every`: the `step` whose adapter was kept, and its `scores`."""
+    base_quantised: bool
+    chat_template_kwargs: dict[str, Any]
+    mining: dict[str, Any] | None
+    """The `config` and `summary` of the SFT set's own manifest."""
+
+
+@with_config(extra="allow")
+class Summary(PlaySummary, GenerateSummary, MineSummary, TrainSummary, total=False):
+    """A stage's figures, by name. A folder has only the keys of its own stage."""

@@ -1,0 +1,39 @@
+"""What should make a reader wary of a run's results."""
+
+from itertools import chain
+
+from cooptune._core.formatting import count
+from cooptune.analysis.run import Run
+from cooptune.reporting.words import listed
+
+_OF_FORMAT_VERSION_1 = {
+    "after_stand_in": "Left out: {} made after a random move had taken the place of a missing one.",
+    "shortened": "In {} the server read too few tokens to have seen the whole history.",
+    "without_level": "The game's file is gone or changed, so {} count only as cooperative or not.",
+}
+
+
+def warnings(run: Run) -> list[str]:
+    """Those that play recorded, and those that its traces show."""
+    summary, results = run.manifest.summary, run.results
+    found = list(chain(summary.get("warnings", []), summary.get("memory_warnings", [])))
+    if not run.manifest.complete:
+        found.append(
+            "This run is unfinished, so its matches are cut short. Run it again to resume."
+        )
+    if unfilled := [row for row in results.rows if row["matches"] and _never_filled(row)]:
+        lengths = listed(map(str, sorted({row["history_length"] for row in unfilled})))
+        most = max(row["history_seen"] for row in unfilled)
+        found.append(
+            f"A window of {lengths} rounds never filled, so verdicts name the {most} seen."
+        )
+    for name, warning in _OF_FORMAT_VERSION_1.items():
+        decisions = sum(results.counts(arm)[name] for arm in results.arms)
+        # Play now tests the server itself, which is surer than a count of tokens.
+        if decisions and (name != "shortened" or run.manifest.format_version == 1):
+            found.append(warning.format(count(decisions, "decision")))
+    return found
+
+
+def _never_filled(row: dict[str, int]) -> bool:
+    return row["history_seen"] < row["history_length"]

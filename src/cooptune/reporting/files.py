@@ -1,0 +1,5 @@
+"""The names of a report's files."""
+
+REPORT, RESULTS, PLOT = "report.html", "results.csv", "cooperation.png"
+COMPARISONS, FINDINGS = "comparisons.csv", "findings.json"
+VERDICT, SCORECARD, METHODS = "verdict.txt", "scorecard.txt", "methods.txt"
