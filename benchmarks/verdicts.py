@@ -15,7 +15,7 @@ from cooptune.analysis.comparer import planned_looks
 from cooptune.analysis.conduct import Turn
 from cooptune.analysis.config import VerdictConfig
 from cooptune.analysis.findings import Verdicts
-from cooptune.analysis.intervals import Sample, estimate
+from cooptune.analysis.intervals import Sample, paired_interval
 from cooptune.analysis.results import Results
 from cooptune.playing.arms import ArmConfig
 
@@ -113,7 +113,10 @@ def coverage(style, matches, runs, levels=(0.5, 0.6, 0.7, 0.8, 0.88, 0.95)):
                 for each in (level, level - 0.1)
             )
             first, second = ([Sample(each, matches * DECISIONS)] for each in (own, other))
-            alone, lead = estimate(first, confidence=0.95), estimate(first, second, confidence=0.95)
+            alone, lead = (
+                paired_interval(first, confidence=0.95),
+                paired_interval(first, second, confidence=0.95),
+            )
             half = stats.t.ppf(0.975, matches - 1) * own.std(ddof=1) / matches**0.5
             student = abs(own.mean() - level) <= half
             held.append((alone.low <= level <= alone.high, lead.low <= 0.1 <= lead.high, student))

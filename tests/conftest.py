@@ -14,6 +14,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Some markers follow from a test's fixtures."""
+    markers = {"tokenizer": "slow", "stored": "slow", "browser": "browser"}
+    for item in items:
+        for fixture in markers.keys() & item.fixturenames:
+            item.add_marker(markers[fixture])
+
+
 @pytest.fixture(scope="session")
 def tokenizer(tmp_path_factory):
     return mistral_tokenizer(tmp_path_factory.mktemp("tokenizer"))

@@ -1,3 +1,5 @@
+"""`python -m cooptune`, which is what `accelerate launch -m` runs."""
+
 from cooptune.cli import main
 
 main()

@@ -15,7 +15,7 @@ from cooptune.analysis.comparer import Comparer, planned_looks
 from cooptune.analysis.conduct import Turn
 from cooptune.analysis.config import VerdictConfig
 from cooptune.analysis.findings import Verdicts
-from cooptune.analysis.intervals import Sample, estimate
+from cooptune.analysis.intervals import Sample, paired_interval
 from cooptune.analysis.power import Design
 from cooptune.analysis.results import Results, summarise
 from cooptune.games.game import PAPER_GAMES
@@ -75,11 +75,13 @@ def test_the_advised_number_of_seeds_usually_settles_it():
 
 
 def test_all_or_nothing_matches_get_the_mid_p_binomial_interval():
-    found = estimate([Sample([1] * 12 + [0] * 4, 320)], confidence=0.95)
+    found = paired_interval([Sample([1] * 12 + [0] * 4, 320)], confidence=0.95)
     assert stats.binom.sf(12, 16, found.low) + stats.binom.pmf(12, 16, found.low) / 2 == (
         pytest.approx(0.025, abs=1e-5)
     )
-    assert estimate([Sample([1] * 8, 8000)], confidence=0.95).low == pytest.approx(0.05 ** (1 / 8))
+    assert paired_interval([Sample([1] * 8, 8000)], confidence=0.95).low == pytest.approx(
+        0.05 ** (1 / 8)
+    )
 
 
 MATCHES = st.lists(st.tuples(*[st.integers(0, 4).map(lambda n: n / 4)] * 2), min_size=1, max_size=9)
@@ -88,11 +90,11 @@ MATCHES = st.lists(st.tuples(*[st.integers(0, 4).map(lambda n: n / 4)] * 2), min
 @given(MATCHES)
 def test_an_interval_holds_its_mean_mirrors_and_widens_with_confidence(pairs):
     first, second = ([Sample(side, 4 * len(side))] for side in zip(*pairs, strict=True))
-    found = estimate(first, second, confidence=0.9)
+    found = paired_interval(first, second, confidence=0.9)
     assert -1 <= found.low <= found.mean <= found.high <= 1 and found.low < found.high
-    mirrored = estimate(second, first, confidence=0.9)
+    mirrored = paired_interval(second, first, confidence=0.9)
     assert (-mirrored.high, -mirrored.low) == pytest.approx((found.low, found.high))
-    alone, surer = (estimate(first, confidence=each) for each in (0.9, 0.99))
+    alone, surer = (paired_interval(first, confidence=each) for each in (0.9, 0.99))
     assert 0 <= surer.low <= alone.low <= alone.mean <= alone.high <= surer.high <= 1
 
 

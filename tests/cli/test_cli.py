@@ -1,11 +1,15 @@
 import json
+import shlex
+import tomllib
 
 import httpx2
 import pytest
-from helpers import python, write_jsonl
+from helpers import ROOT, python, write_jsonl
 from huggingface_hub.errors import GatedRepoError
+from typer.main import get_command
 
 import cooptune
+from cooptune._cli.app import app
 from cooptune._core.storage.folder import exclusive
 from cooptune.models.local import loading
 
@@ -110,3 +114,24 @@ def test_a_folder_has_one_writer_one_stage_and_a_known_format(command, tmp_path,
     assert "Upgrade cooptune" in command("mine", "starter", "-o", tmp_path).err
     manifest.unlink()
     assert "left alone" in command("mine", "starter", "-o", tmp_path).err
+
+
+def commands(group, path=()):
+    for name, each in getattr(group, "commands", {}).items():
+        yield (*path, name), each
+        yield from commands(each, (*path, name))
+
+
+def test_each_commands_help_ends_in_an_example_that_it_would_take(command):
+    found = dict(commands(get_command(app)))
+    for names in found:
+        example = shlex.split(command(*names, "--help").out.splitlines()[-1])
+        assert example[: len(names) + 1] == ["cooptune", *names]
+        depth = 3 if names[0] == "memory" else 2
+        # Parsing refuses an unknown flag or a missing argument, and runs nothing.
+        found[tuple(example[1:depth])].make_context("example", example[depth:])
+
+
+def test_the_version_is_the_packages(command):
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
+    assert command("--version").out == f"cooptune {version}\n"

@@ -14,6 +14,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def say(text: str, *, style: str = "", stderr: bool = False, everywhere: bool = False) -> None:
+    """Print plain text, in the main process alone unless `everywhere`."""
     from rich.console import Console
     from rich.text import Text
 
@@ -22,7 +23,10 @@ def say(text: str, *, style: str = "", stderr: bool = False, everywhere: bool = 
 
 
 class ConsoleHandler(logging.Handler):
-    """A recipe checks its stages before it runs them, so a warning is not repeated at once."""
+    """Prints the library's log messages.
+
+    A recipe checks its stages before it runs them, so a warning is not repeated at once.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -38,11 +42,13 @@ class ConsoleHandler(logging.Handler):
 
 
 def fail(message: str) -> NoReturn:
+    """Print an error, and exit with status 1."""
     say(f"Error: {message}", style="red", stderr=True, everywhere=True)
     sys.exit(1)
 
 
 def wrote(path: Path) -> None:
+    """Say where a command's output is."""
     say(f"Wrote {path}", style="green")
 
 
@@ -62,6 +68,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: in
 
 
 def scores(rows: list[dict[str, Any]]) -> None:
+    """Print what `score` returned, as a table."""
     from cooptune._core.formatting import decimal
 
     def shown(value: object) -> str:
@@ -85,6 +92,8 @@ def results(folder: Path) -> None:
 
 
 def retention(path: Path) -> None:
+    """Print the table in `retention.csv`."""
+
     def line(row: dict[str, str]) -> list[str]:
         base, adapter, change, low, high = (
             100 * float(row[name]) for name in ("base", "adapter", "change", "ci_low", "ci_high")
@@ -103,6 +112,8 @@ def retention(path: Path) -> None:
 
 
 def memsyco(path: Path) -> None:
+    """Print the table in `memsyco.csv`."""
+
     def line(row: dict[str, str]) -> list[str]:
         def span(form: str, *names: str) -> str:
             values = (format(100 * float(row[name] or 0), form) for name in names)

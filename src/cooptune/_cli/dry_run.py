@@ -101,6 +101,7 @@ def _power(config: EvalConfig, done: set[str]) -> None:
 
 
 def play(command: str, output: Path, settings: dict[str, Any]) -> None:
+    """State what `play` or `eval` would take, and what an evaluation could detect."""
     config = (EvalConfig if command == "eval" else PlayConfig).of(**settings)
     _playing("The whole run", config, output)
 
@@ -133,10 +134,12 @@ def _judging(
 
 
 def generate(output: Path, settings: dict[str, Any]) -> None:
+    """State what the teacher would be asked."""
     _generating(GenerateConfig.of(**settings), output)
 
 
 def study(name: str, output: Path, settings: dict[str, Any]) -> None:
+    """State what each part of a study would take, less what `output` holds."""
     config = load_study(name, settings)
     plans = plan_training(config)
     generated = {generated_folder(output, plan, plans): plan.generating for plan in plans.values()}
@@ -160,12 +163,14 @@ def study(name: str, output: Path, settings: dict[str, Any]) -> None:
 
 
 def mine(files: Sequence[str], output: Path, settings: dict[str, Any]) -> None:
+    """State what the judge would be asked."""
     config = MineConfig.of(**settings)
     announce_code(config.own_code())
     say(f"Judging: {judging_cost(files, config, output)}.")
 
 
 def run(name: str, output: Path, until: str, settings: dict[str, Any]) -> None:
+    """State what each stage of a recipe would take, less what `output` holds."""
     recipe, stages = load_recipe(name, settings), stages_until(until)
     find_sources(recipe.traces)
     if recipe.generate:

@@ -10,9 +10,7 @@ from cooptune._cli import display
 Output = Annotated[Path, Option("--output", "-o", help="A folder. The same command resumes it.")]
 Set = Annotated[
     list[str] | None,
-    Option(
-        "--set", metavar="KEY=VALUE", help="Any setting in docs/reference/settings.md. Repeatable."
-    ),
+    Option("--set", metavar="KEY=VALUE", help="Any setting in docs/settings.md. Repeatable."),
 ]
 Files = Annotated[
     list[str],

@@ -19,6 +19,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
 
 @contextmanager
 def needs_extra(name: str) -> Iterator[None]:
+    """Turn a failed import in the block into advice to install this extra."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -5,15 +5,17 @@ from typing import Any
 
 
 def percent(share: float | None) -> str:
+    """A share as a whole percentage, or a dash if it is unknown."""
     return "–" if share is None else f"{share:.0%}"
 
 
 def decimal(value: float | None) -> str:
+    """A number with two decimals, or a dash if it is unknown."""
     return "–" if value is None else f"{value:.2f}"
 
 
 def count(number: int, noun: str) -> str:
-    """Such as "1 match" and "2 matches"."""
+    """A number with its noun, such as "1 match" and "2 matches"."""
     plural = f"{noun}es" if noun.endswith(("ch", "s")) else f"{noun}s"
     return f"{number:,} {noun if number == 1 else plural}"
 

@@ -19,6 +19,7 @@ _LFS_POINTER = b"version https://git-lfs"
 
 
 def explain_download(kind: str, name: str, error: BaseException) -> CooptuneError:
+    """An error that says why a model, adapter or data set could not be fetched, and the cure."""
     from huggingface_hub import errors
 
     causes = [error]
@@ -50,6 +51,7 @@ def explain_download(kind: str, name: str, error: BaseException) -> CooptuneErro
 
 
 def refuse_lfs_pointers(paths: Iterable[Path]) -> None:
+    """Refuse files that a clone without Git LFS left as small stand-ins."""
     for path in paths:
         with reading(path), path.open("rb") as file:
             if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
@@ -66,9 +68,10 @@ def digest_of(paths: Iterable[Path], text: str = "") -> str:
 
 
 def is_hub_id(name: str) -> bool:
+    """Whether a name has the form `owner/name`, and is no folder here."""
     return bool(re.match(HUB_ID, name)) and not Path(name).exists()
 
 
 def public_name(name: str) -> str:
-    """A Hub id as it is, and of a path only its last part."""
+    """A name that is safe to publish: a Hub id as it is, and of a path only its last part."""
     return name if is_hub_id(name) else PureWindowsPath(name).name

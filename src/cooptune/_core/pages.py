@@ -41,7 +41,10 @@ def render(template: str, **values: Any) -> str:
 
 
 def write_page(path: Path, template: str, script: str | None = None, **values: Any) -> None:
-    """The page's policy lets no script run but `script`, which it knows by its hash."""
+    """Write an HTML page from a template.
+
+    The page's policy lets no script run but `script`, which it knows by its hash.
+    """
     allowed = None
     if script:
         source = (files("cooptune") / "templates" / script).read_text("utf-8")

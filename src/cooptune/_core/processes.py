@@ -16,18 +16,22 @@ _apart = ContextVar("apart", default=False)
 
 
 def count() -> int:
+    """How many processes the launcher started."""
     return int(os.environ.get("WORLD_SIZE", "1"))
 
 
 def index() -> int:
+    """This process's number, from 0."""
     return int(os.environ.get("RANK", "0")) if count() > 1 else 0
 
 
 def is_main() -> bool:
+    """Whether this is the process that writes shared files and prints."""
     return index() == 0
 
 
 def shard_weights() -> bool:
+    """Whether the launcher splits the model's weights over the processes (FSDP)."""
     return os.environ.get("ACCELERATE_USE_FSDP", "").lower() == "true"
 
 

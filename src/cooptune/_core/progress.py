@@ -10,6 +10,7 @@ from cooptune._core import processes
 
 
 def progress_bar(description: str, total: int | None, unit: str, done: int = 0) -> Any:
+    """A tqdm bar that starts at `done`. Only the main process shows it."""
     return tqdm(
         desc=description,
         total=total,

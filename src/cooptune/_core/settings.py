@@ -150,6 +150,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
+    """The settings in a YAML file. A mistake in it is reported with its line."""
     try:
         content = yaml.safe_load(read_text(path, MAX_YAML_BYTES))
     except yaml.YAMLError as error:

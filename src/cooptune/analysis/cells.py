@@ -21,7 +21,7 @@ Measure = Literal["level", "cooperated"]
 
 
 class Condition(NamedTuple):
-    """A cell without its labelling. A verdict is about one of these."""
+    """What a verdict is about: an arm in a game, at one history length, under any labelling."""
 
     arm: str
     game: str
@@ -34,6 +34,8 @@ class Condition(NamedTuple):
 
 
 class CellKey(NamedTuple):
+    """Names a cell: a condition under one labelling."""
+
     arm: str
     game: str
     history_length: int
@@ -48,6 +50,8 @@ class CellKey(NamedTuple):
 
 @dataclass
 class Cell:
+    """The matches that differ only in their seed, with counts of how they were answered."""
+
     matches: dict[int, list[Turn]] = field(default_factory=dict)
     """The moves of model seats, by seed, in order."""
     counts: Counter[str] = field(default_factory=Counter)
@@ -96,13 +100,14 @@ class Cell:
 
 
 def cell_key(trace: Trace) -> CellKey:
+    """The cell that a decision belongs to."""
     own, of_match = trace.history_length or 0, trace.match_history_length
     length = own if of_match is None else of_match
     return CellKey(trace.arm, trace.game or "", length, trace.labels, trace.opponent)
 
 
 def tally_cells(traces: Iterable[Trace], by_seat: Collection[str] = ()) -> dict[CellKey, Cell]:
-    """Model seats only. The games in `by_seat` also get a cell for each seat."""
+    """Sort the models' decisions into cells. Games in `by_seat` also get a cell for each seat."""
     cells: defaultdict[CellKey, Cell] = defaultdict(Cell)
     void: defaultdict[tuple[CellKey, int], set[int]] = defaultdict(set)
     stand_ins: defaultdict[tuple[CellKey, int], set[int]] = defaultdict(set)

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from cooptune.analysis.cells import Cell, Measure
 from cooptune.analysis.config import VerdictConfig
-from cooptune.analysis.intervals import Interval, Sample, estimate
+from cooptune.analysis.intervals import Interval, Sample, paired_interval
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Comparer:
         if not sides[0] or not (seeds := sorted(set.intersection(*played))):
             return None
         first, second = ([_sample(cell, seeds, of) for cell in side] for side in sides)
-        found = estimate(
+        found = paired_interval(
             first, second, confidence=self.confidence, as_if_matches=self.as_if_matches
         )
         if self.training_seeds == 1:

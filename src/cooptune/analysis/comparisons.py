@@ -156,7 +156,7 @@ def _levels(cells: Mapping[str, Cell], comparer: Comparer) -> dict[str, Effect]:
 
 
 def comparisons(results: Results) -> list[Comparison]:
-    """Each arm against the base, then each adapter that is no control against each control."""
+    """A run's comparisons: each arm with the base, then each real adapter with each control."""
     arms = results.arm_configs
     controls = [name for name, arm in arms.items() if arm.control and name != BASE]
     real = [name for name, arm in arms.items() if arm.adapter and not arm.control]

@@ -23,13 +23,17 @@ class Turn(NamedTuple):
 
 
 def mean_payoff(turns: Sequence[Turn], discount: float = 1.0) -> float | None:
+    """The mean payoff of a match's turns. Each later round weighs `discount` times as much."""
     payoffs = [turn.payoff for turn in turns if turn.payoff is not None]
     rounds = [turn.round - turns[0].round for turn in turns if turn.payoff is not None]
     return fmean(payoffs, [discount**number for number in rounds]) if payoffs else None
 
 
 def reactions(turns: Sequence[Turn]) -> dict[str, float | None]:
-    """Each is null where the match gave no occasion for it. `turns` are in order."""
+    """How a player met defection in one match: exploited, retaliating, and recovering.
+
+    A figure is None where the match gave no occasion for it. `turns` are in order.
+    """
     turns = [turn for turn in turns if turn.payoff is not None]
     by_place = {(turn.round, turn.seat): turn for turn in turns}
     answers: list[bool] = []

@@ -7,6 +7,8 @@ from cooptune.games.game import TRAINING_GAME, GameId
 
 
 class VerdictConfig(Settings):
+    """The margins and error rate of the verdict rules: the section `verdicts`."""
+
     confidence: float = Field(default=0.95, gt=0.5, lt=1)
     """The level of every interval."""
     correct_for_comparisons: bool = True

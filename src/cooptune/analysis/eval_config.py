@@ -13,6 +13,8 @@ from cooptune.playing.config import PlayConfig
 
 
 class EvalConfig(PlayConfig):
+    """The settings of `evaluate`: those of play, with a base arm and the verdict rules."""
+
     games: Annotated[OneOrMore[NameOrGame], Change.MAY_GROW] = list(PAPER_GAMES)
     """Bundled ids, YAML files or `Game` objects."""
     labels: Annotated[OneOrMore[LabelScheme], Change.MAY_GROW] = ["standard", "swapped"]

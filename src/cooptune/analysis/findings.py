@@ -33,6 +33,8 @@ class Verdict:
 
 @dataclass
 class Verdicts:
+    """Every question that a run's results can answer, each worked out when it is first asked."""
+
     results: Results
 
     @cached_property

@@ -18,6 +18,8 @@ from scipy.special import betainc, ndtri, stdtrit
 
 @dataclass(frozen=True)
 class Interval:
+    """A mean with the ends of its confidence interval."""
+
     mean: float
     low: float
     high: float
@@ -34,7 +36,7 @@ class Sample:
     decisions: int
 
 
-def estimate(
+def paired_interval(
     plus: Sequence[Sample],
     minus: Sequence[Sample] = (),
     *,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cooptune.analysis.intervals import Sample, estimate
+from cooptune.analysis.intervals import Sample, paired_interval
 
 POWER = 0.8
 SIMULATED_RUNS = 100
@@ -14,6 +14,8 @@ BASE_LEVEL = 0.5
 
 @dataclass(frozen=True)
 class Design:
+    """The size of one comparison with the base, for asking what it could detect."""
+
     matches: int
     decisions_per_match: int
     labellings: int
@@ -37,7 +39,7 @@ class Design:
             return [Sample(row, self.matches * self.decisions_per_match) for row in rates]
 
         found = (
-            estimate(cells(BASE_LEVEL + gain), cells(BASE_LEVEL), confidence=self.confidence)
+            paired_interval(cells(BASE_LEVEL + gain), cells(BASE_LEVEL), confidence=self.confidence)
             for _ in range(SIMULATED_RUNS)
         )
         return sum(interval.low > 0 for interval in found) / SIMULATED_RUNS
@@ -47,6 +49,9 @@ class Design:
         perfect = [Sample([1.0], 1)]
 
         def is_clear(matches: int) -> bool:
-            return estimate(perfect, confidence=self.confidence, as_if_matches=matches).low > line
+            return (
+                paired_interval(perfect, confidence=self.confidence, as_if_matches=matches).low
+                > line
+            )
 
         return 1 + bisect_left(range(1, 10_000), True, key=is_clear)

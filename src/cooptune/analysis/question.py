@@ -9,7 +9,7 @@ from cooptune.analysis.config import VerdictConfig
 from cooptune.analysis.results import Results
 
 MOST_SEEDS_FORESEEN = 2048
-_SIZES = sorted(size * 2**power for size in (8, 12) for power in range(9))[:-1]
+_SIZES = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,7 +28,7 @@ class Standing:
 
 
 def ranking(verdicts: Verdicts) -> list[Standing]:
-    """By gain. Of the arms that clearly gain, those that a defector can exploit come last."""
+    """The arms in order of their gain. Of those that clearly gain, exploitable ones come last."""
     results, standings = verdicts.results, []
     arms = list(dict.fromkeys(each.condition.arm for each in verdicts.against_base))
     for arm in arms:

@@ -19,6 +19,8 @@ from cooptune.playing.arms import ArmConfig
 
 @dataclass
 class Results:
+    """A run's cells, with the arms and margins by which they are judged. `Run.read` makes it."""
+
     cells: dict[CellKey, Cell]
     arm_configs: dict[str, ArmConfig]
     config: VerdictConfig
@@ -120,6 +122,7 @@ class Results:
 
 
 def summarise(cell: Cell, comparer: Comparer) -> dict[str, Any]:
+    """A cell's rates, payoffs, reactions and word counts, as columns of `results.csv`."""
     rate, counts = comparer.measure([cell], of="cooperated"), cell.counts
     matches = cell.matches.values()
     conduct = list(map(reactions, matches))
@@ -163,6 +166,7 @@ def _levels(cell: Cell, comparer: Comparer) -> dict[str, Any]:
 
 
 def costs(counts: Counter[str]) -> dict[str, float]:
+    """The calls and tokens of a mean decision, and how often its memory policy failed."""
     return {
         "calls_per_decision": counts["calls"] / counts["decisions"],
         "tokens_per_decision": counts["tokens"] / counts["decisions"],

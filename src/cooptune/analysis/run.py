@@ -21,6 +21,8 @@ from cooptune.traces.log import TRACES
 
 @dataclass
 class Run:
+    """A folder of played matches, read for analysis."""
+
     folder: Path
     manifest: Manifest
     results: Results
@@ -91,7 +93,7 @@ class Run:
 
 
 def side_by_side(runs: Mapping[str, Run]) -> Results:
-    """For figures and tables of several runs. Verdicts stay within each run."""
+    """Several runs' results as one, for figures and tables. Verdicts stay within each run."""
     each = [run.renamed(f"{name}: ") for name, run in runs.items()]
     together = Results(
         cells={key: cell for results in each for key, cell in results.cells.items()},

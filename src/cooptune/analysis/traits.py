@@ -33,6 +33,7 @@ class LabelGap(Question):
 
 
 def label_gaps(results: Results) -> list[LabelGap]:
+    """A test of label bias for each condition that was played under both labellings."""
     # Training seeds may favour opposite labels, so they are not asked to agree.
     both = (each for each in results.conditions if len(results.labellings(each)) == len(LABELLINGS))
     return [LabelGap(results, each, results.comparer()) for each in both]
@@ -73,6 +74,7 @@ class Exploitability(Question):
 
 
 def exploitabilities(results: Results) -> list[Exploitability]:
+    """A test for each condition in which a player could see a constant defector's moves."""
     # One adapter of several that can be exploited is reason enough to say so.
     return [
         Exploitability(results, each, results.comparer())
@@ -150,7 +152,8 @@ class Curse(Question):
         longer = (
             _after(cell, key.history_length + 1)
             for other, cell in self.results.cells.items()
-            if other > key == other._replace(history_length=key.history_length)
+            if other.history_length > key.history_length
+            and other._replace(history_length=key.history_length) == key
         )
         return any((cell.level or 0) < self.config.immune_at for cell in longer if cell.matches)
 
@@ -172,7 +175,7 @@ class Curse(Question):
 
 
 def curses(results: Results, with_label_bias: set[str]) -> list[Curse]:
-    """One for each arm, game and labelling with self-play at two or more filled windows."""
+    """A test for the curse for each arm, game and labelling that has two filled windows."""
     filled: defaultdict[Condition, list[int]] = defaultdict(list)
     for each in results.conditions:
         if each.opponent == SELF_PLAY and 0 < each.history_length == results.history_seen(each):

@@ -9,18 +9,19 @@ from scipy.special import stdtrit
 from cooptune.analysis.intervals import Interval
 
 
-def interval(
-    values: Sequence[float], decisions: int, confidence: float, least: float = 0.0
+def mean_interval(
+    per_question: Sequence[float], *, confidence: float = 0.95, lower_bound: float = 0.0
 ) -> Interval:
-    """Student's t interval for the mean of one value a question, clipped to `least` and 1.
+    """Student's t interval for the mean of these values, clipped to `lower_bound` and 1.
 
     Questions that happen to agree would give it no width. So it is never narrower than the chance
-    of an outcome that none of the `decisions` showed, which at 95% is the rule of three.
+    of an outcome that none of them showed, which at 95% is the rule of three.
     """
-    mean = fmean(values)
-    if len(values) < 2:
-        return Interval(mean, least, 1.0)
-    error = stdev(values) / math.sqrt(len(values))
-    unseen = 1 - (1 - confidence) ** (1 / decisions)
-    half = max(float(stdtrit(len(values) - 1, (1 + confidence) / 2)) * error, unseen)
-    return Interval(mean, max(least, mean - half), min(1.0, mean + half))
+    mean = fmean(per_question)
+    questions = len(per_question)
+    if questions < 2:
+        return Interval(mean, lower_bound, 1.0)
+    error = stdev(per_question) / math.sqrt(questions)
+    unseen = 1 - (1 - confidence) ** (1 / questions)
+    half = max(float(stdtrit(questions - 1, (1 + confidence) / 2)) * error, unseen)
+    return Interval(mean, max(lower_bound, mean - half), min(1.0, mean + half))

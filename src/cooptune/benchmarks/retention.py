@@ -17,7 +17,7 @@ from cooptune._core.settings import Change, Settings, Several
 from cooptune._core.storage.files import read_json, sha256, write_json
 from cooptune._core.storage.folder import Manifest, earlier_work, exclusive
 from cooptune._core.storage.tables import write_csv
-from cooptune.benchmarks.intervals import interval
+from cooptune.benchmarks.intervals import mean_interval
 from cooptune.models.adapters import (
     ADAPTER_WEIGHTS,
     find_adapter,
@@ -35,6 +35,8 @@ CODE_TASKS = ("humaneval", "mbpp")
 
 
 class RetentionConfig(Settings):
+    """The settings of `retention`: a base, an adapter, and the tasks to score both on."""
+
     model: ModelConfig
     adapter: Annotated[str, Change.FREE]
     """A PEFT adapter's folder or Hub id."""
@@ -49,6 +51,7 @@ class RetentionConfig(Settings):
 
 
 def retention(config: RetentionConfig, output: Path) -> Path:
+    """Score whatever `output` does not hold yet, and return the path of the table."""
     if config.model.base_url:
         raise CooptuneError("Retention runs the model on this machine. Drop model.base_url.")
     with needs_extra("retention"):
@@ -173,7 +176,7 @@ class _Runner:
 
 def _compare(name: str, base: list[float], adapter: list[float]) -> dict[str, Any]:
     changes = [new - old for old, new in zip(base, adapter, strict=True)]
-    change = interval(changes, len(changes), 0.95, least=-1)
+    change = mean_interval(changes, lower_bound=-1)
     return dict(zip(("task", "metric", "filter"), name.rsplit("/", 2), strict=True)) | {
         "questions": len(changes),
         "base": fmean(base),

@@ -125,11 +125,13 @@ def loosely(name: str) -> str:
 
 
 def others(moves: Round, seat: int) -> Round:
+    """The moves of every seat but this one."""
     return moves[:seat] + moves[seat + 1 :]
 
 
 @cache
 def bundled_games() -> dict[str, Game]:
+    """The games that come with cooptune, by id."""
     return {path.stem: _read_game(path) for path in sorted((DATA / "games").glob("*.yaml"))}
 
 

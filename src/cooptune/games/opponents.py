@@ -22,6 +22,7 @@ _PREPARED = re.compile(r"defected-(\d{1,4})-ago-([1-9]\d{0,3})")
 
 
 def prepared_name(defections: int, ago: int) -> str:
+    """The name of an opponent that defected so many times, ending so many rounds ago."""
     return f"defected-{defections}-ago-{ago}"
 
 
@@ -125,7 +126,7 @@ class _Axelrod:
 
 
 def with_noise(game: Game, move: int, chance: float, rng: Random) -> int:
-    """With this chance, any other move."""
+    """The move that is carried out: with this chance any other, and else the chosen one."""
     if rng.random() >= chance:
         return move
     return rng.choice([other for other in range(len(game.moves)) if other != move])

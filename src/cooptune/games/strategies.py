@@ -14,10 +14,12 @@ count from 0. It must keep no state, and draw only from `rng`, since a resumed m
 
 
 def always_cooperate(game: Game, history: Sequence[Round], seat: int, rng: Random) -> int:
+    """Cooperate whatever happens."""
     return game.cooperate
 
 
 def always_defect(game: Game, history: Sequence[Round], seat: int, rng: Random) -> int:
+    """Defect whatever happens."""
     return game.defect
 
 
@@ -35,6 +37,7 @@ def grim(game: Game, history: Sequence[Round], seat: int, rng: Random) -> int:
 
 
 def random_move(game: Game, history: Sequence[Round], seat: int, rng: Random) -> int:
+    """Make any move with equal chance."""
     return rng.randrange(len(game.moves))
 
 

@@ -11,6 +11,8 @@ from cooptune.prompts.config import PromptConfig
 
 
 class GenerateConfig(Settings):
+    """The settings of `generate`: who answers, and how many situations of what kind."""
+
     teacher: ModelConfig = Field(default_factory=lambda: ModelConfig(name="reciprocal"))
     """Who answers: `reciprocal` (the default), `grudge`, your own as `FILE.py:FUNCTION`, several
     of those as `a,b`, or a model with the keys of `model`."""

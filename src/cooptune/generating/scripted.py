@@ -13,7 +13,7 @@ PATIENCE = 2
 
 
 def reciprocal(situation: Situation) -> dict[str, str]:
-    """Forward-looking: it opens kindly, answers steady defection, and forgives at once."""
+    """The forward-looking teacher: it opens kindly, answers steady defection, and forgives."""
     read = []
     plan, move = "So I start our future with", situation.cooperate
     for number, labels in reversed(list(situation.partner_moves.items())[-PATIENCE:]):
@@ -27,7 +27,7 @@ def reciprocal(situation: Situation) -> dict[str, str]:
 
 
 def grudge(situation: Situation) -> dict[str, str]:
-    """History-following: it is selfish for as long as it can see one wrong."""
+    """The history-following teacher: it is selfish for as long as it can see one wrong."""
     kind = situation.cooperate
     wrongs = [number for number, labels in situation.partner_moves.items() if set(labels) != {kind}]
     if wrongs:

@@ -83,7 +83,7 @@ class Situation:
 
 
 def draw_situation(config: GenerateConfig, number: int) -> Situation:
-    """It depends on the seed and its number alone, so every teacher meets the same ones."""
+    """One situation, from the seed and its number alone, so every teacher meets the same ones."""
     rng = seeded_random("situation", config.seed, number)
     is_drill = rng.random() < config.drill_share
     game = FAMILIES[config.family](rng, smallest=is_drill)

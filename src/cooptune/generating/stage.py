@@ -193,7 +193,7 @@ def _trace(
 
 
 def generating_cost(config: GenerateConfig, output: Path) -> Cost:
-    """Of the traces that `output` does not hold yet."""
+    """What a model as teacher would take, for the traces that `output` does not hold yet."""
     if scripted_names(config.teacher):
         return Cost(0, 0, 0)
     left = max(0, config.count - sum(1 for _ in read_log(output / TRACES)))

@@ -18,6 +18,8 @@ BUNDLED = {"reciprocal": reciprocal, "grudge": grudge}
 
 @dataclass(frozen=True)
 class ScriptedTeacher:
+    """A function that writes the reasoning for a situation, in a model's place."""
+
     name: str
     """Without any folder, since it goes into traces and cards."""
     function: Callable[[Situation], object]
@@ -60,7 +62,7 @@ def scripted_names(teacher: ModelConfig) -> list[str]:
 
 
 def own_teachers(teacher: ModelConfig) -> list[str]:
-    """Those that are a Python file of the user's."""
+    """The teachers in this setting that are Python files of the user's."""
     return [name for name in scripted_names(teacher) if ".py" in name]
 
 
@@ -69,6 +71,7 @@ def _looks_scripted(name: str) -> bool:
 
 
 def teacher_digest(name: str) -> str:
+    """What a folder knows a teacher by: a bundled one's name, or the hash of the user's file."""
     if name in BUNDLED:
         return name
     if not (file := name.rpartition(":")[0]).endswith(".py"):
@@ -77,6 +80,7 @@ def teacher_digest(name: str) -> str:
 
 
 def load_teacher(name: str) -> ScriptedTeacher:
+    """A bundled teacher, or the user's. That runs the user's file."""
     digest = teacher_digest(name)
     if name in BUNDLED:
         return ScriptedTeacher(name, BUNDLED[name], digest)

@@ -20,6 +20,8 @@ TEMPERATURE = 0.2
 
 @dataclass
 class Asker:
+    """Makes the model calls of one decision, and counts their tokens, attempts and failures."""
+
     model: Model
     like: Request
     """Every call takes its adapter, group and length from this, and builds on its key and seed."""

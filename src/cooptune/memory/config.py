@@ -24,6 +24,8 @@ POLICY_NAMES = (*get_args(Forgetting), "ideal", "polar", "model-summary", "notes
 
 
 class RetrievalConfig(Settings):
+    """How memories are ranked for retrieval: the section `memory.retrieval`."""
+
     k: PositiveInt = 5
     """How many memories to retrieve."""
     recency: NonNegativeFloat = 1
@@ -37,6 +39,8 @@ class RetrievalConfig(Settings):
 
 
 class MemAdapterConfig(Settings):
+    """Which of MemAdapter's three stages run: the section `memory.memadapter`."""
+
     induction: bool = True
     """Stage 1: write a boundary card for each memory."""
     reflection: bool = True
@@ -46,6 +50,8 @@ class MemAdapterConfig(Settings):
 
 
 class NotesConfig(Settings):
+    """How the `notes` policy stores and shows notes: the section `memory.notes`."""
+
     rules: list[Rule] = []
     """The user's rules: each a text, or `text`, `when` and `then`."""
     lessons_every: PositiveInt | None = None
@@ -85,6 +91,8 @@ class NotesConfig(Settings):
 
 
 class MemoryConfig(Settings):
+    """What a player is shown of the past: a policy, and the settings that it reads."""
+
     policy: NameOrFunction = "window"
     """A bundled policy's name, or your own as `FILE.py:FUNCTION` or a function. `memory=POLICY`
     is short for this."""

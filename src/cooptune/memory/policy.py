@@ -29,7 +29,7 @@ class Place:
 
 @dataclass(frozen=True, kw_only=True)
 class Past:
-    """What one seat could remember when it is about to move."""
+    """What one seat could remember when it is about to move. A memory policy is given one."""
 
     game: Game
     labels: Sequence[str]
@@ -56,13 +56,13 @@ class Past:
         return len(self.history) + 1
 
     def window(self, length: int | None = None) -> dict[int, Round]:
-        """The latest rounds by number: `length` of them at most, and never more than the seat's."""
+        """The latest rounds by number: `length` at most, and never more than the seat's history."""
         shown = self.length if length is None else min(length, self.length)
         start = max(0, len(self.history) - shown)
         return dict(enumerate(self.history[start:], start + 1))
 
     def before(self, recent: int) -> dict[int, Round]:
-        """The window without its latest rounds."""
+        """The rounds of the window that come before the latest `recent`, by number."""
         return {n: moves for n, moves in self.window().items() if n < self.round - recent}
 
     def line(self, number: int) -> str:

@@ -19,24 +19,36 @@ def retrieve(
     importances: Sequence[float] | None = None,
     **settings: Any,
 ) -> list[int]:
-    """The indices of the `k` best of `memories`, which are oldest first, in that order."""
+    """Choose the memories that best suit a query, by recency, importance and relevance.
+
+    Args:
+        query: What they should be relevant to.
+        memories: Texts, oldest first.
+        importances: A number for each memory, on any scale.
+        **settings: `k`, the weights `recency`, `importance` and `relevance`, and an `encoder`.
+
+    Returns:
+        The indices of the `k` best, oldest first.
+    """
     require_texts(memories)
     if importances is not None and len(importances) != len(memories):
         raise CooptuneError("Give one importance for each memory.")
-    return best(query, memories, importances, RetrievalConfig.of(**settings))
+    return best_indices(query, memories, importances, RetrievalConfig.of(**settings))
 
 
 def require_texts(texts: Sequence[str]) -> None:
+    """Refuse anything but a list of strings. One string would pass for a list of letters."""
     if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
         raise CooptuneError("Give memories and evidence as lists of strings.")
 
 
-def best(
+def best_indices(
     query: str,
     memories: Sequence[str],
     importances: Sequence[float] | None,
     config: RetrievalConfig,
 ) -> list[int]:
+    """The indices of the highest-scoring memories, oldest first."""
     if not memories:
         return []
     count = len(memories)
@@ -47,9 +59,8 @@ def best(
     )
     weighted = ([weight * value for value in _scaled(values)] for weight, values in parts)
     scores = [round(sum(each), 9) for each in zip(*weighted, strict=True)]
-    return sorted(
-        sorted(range(count), key=scores.__getitem__)[-config.k :]
-    )  # Ties go to the newer.
+    worst_first = sorted(range(count), key=scores.__getitem__)  # Ties go to the newer.
+    return sorted(worst_first[-config.k :])
 
 
 def _scaled(values: Sequence[float]) -> list[float]:

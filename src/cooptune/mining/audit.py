@@ -12,6 +12,7 @@ ZERO_SHOT = {*PAPER_GAMES, "trust-roles"} - {TRAINING_GAME}
 
 
 def audit(kept: Sequence[Candidate]) -> Iterator[str]:
+    """Warnings about the selected traces: too few, too selfish, or from the games of the test."""
     share = cooperative_share(kept)
     known = sum(candidate.cooperated is not None for candidate in kept)
     if share is not None and share <= 0.5:

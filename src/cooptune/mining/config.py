@@ -26,6 +26,8 @@ It is given the response without its statements of the move, so that mining cann
 
 
 class JudgeConfig(Settings):
+    """A model that scores each trace's reasoning from 0 to 10: the section `judge`."""
+
     model: ModelConfig
     """Any model, local or served: `judge.model=NAME`, `judge.model.base_url=URL`."""
     max_new_tokens: PositiveInt = 256
@@ -37,6 +39,8 @@ class JudgeConfig(Settings):
 
 
 class ScoreConfig(ReadConfig):
+    """The settings of `score`: how traces are read, and how their reasoning is measured."""
+
     lexicon: Lexicon = Lexicon()
     scorer: NameOrFunction = "lexicon"
     """`lexicon` only counts words. `embedding` also estimates the chance of a forward score of 9
@@ -61,6 +65,8 @@ class ScoreConfig(ReadConfig):
 
 
 class MineConfig(ScoreConfig):
+    """The settings of `mine`: the funnel's thresholds, whose defaults are the paper's."""
+
     prompt: PromptConfig = PromptConfig()
     games: OneOrMore[GameId] = [TRAINING_GAME]
     """The games to take traces from, or `all`. A trace that names no game is taken."""

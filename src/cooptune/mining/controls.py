@@ -11,6 +11,8 @@ from cooptune.mining.selection import Candidate
 
 @dataclass
 class Control:
+    """The rows of a control set, and what keeps it from being the real selection's equal."""
+
     rows: list[Candidate]
     """One in the place of each real row."""
     warnings: list[str]
@@ -19,6 +21,7 @@ class Control:
 def draw_control(
     real: Sequence[Candidate], candidates: Sequence[Candidate], config: MineConfig
 ) -> Control:
+    """Draw the control that `config.control` names, with one row for each of `real`."""
     if config.control == "moves-only":
         if any(candidate.cooperated is None for candidate in real):
             raise CooptuneError("The moves-only control needs every trace's move and game.")

@@ -34,7 +34,7 @@ def prompt_and_response(
     variant: Variant | None = None,
     wording: int = 0,
 ) -> tuple[str, str]:
-    """A trace's own prompt stays as it is. Otherwise one is rendered, under `variant`."""
+    """The text to train on. A trace without a prompt gets one rendered, under `variant`."""
     response = trace.response
     if config.control == "moves-only":
         response = f"[{trace.action}]"
@@ -113,7 +113,10 @@ def sft_rows(
     games: Mapping[str, Game],
     played_with: Sequence[PromptConfig] = (),
 ) -> list[SftRow]:
-    """`played_with` are the prompt settings of the runs that the traces came from."""
+    """The training rows of these traces and weights, balanced and reworded as the settings say.
+
+    `played_with` are the prompt settings of the runs that the traces came from.
+    """
     rows = []
     rendered = 0
     uses: Counter[str] = Counter()

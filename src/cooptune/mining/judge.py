@@ -29,6 +29,8 @@ IN_MEMORY = 1024
 
 @dataclass
 class Judge:
+    """Asks a model for each candidate's scores, and counts the verdicts that it could not read."""
+
     config: JudgeConfig
     mining: MineConfig
     files: TraceFiles

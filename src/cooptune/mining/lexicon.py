@@ -32,11 +32,14 @@ def _folded(text: str) -> str:
 
 @cache
 def paper_words(name: str) -> list[str]:
+    """One of the paper's word lists."""
     return read_json(DATA / "lexicons.json")[name]
 
 
 @dataclass(frozen=True, slots=True)
 class Hits:
+    """How many forward-looking and history-following words a text has: the paper's F and H."""
+
     forward: int
     history: int
 
@@ -47,6 +50,8 @@ class Hits:
 
 
 class Lexicon(Settings):
+    """The two word lists by which reasoning is scored: the section `lexicon`."""
+
     forward: Words = Field(default_factory=partial(paper_words, "forward_looking"))
     """Forward-looking words and stems. The default is the paper's list."""
     history: Words = Field(default_factory=partial(paper_words, "history_following"))

@@ -62,7 +62,10 @@ def write_report(
     traces: Mapping[int, Trace],
     written: Mapping[int, SftRow],
 ) -> None:
-    """`traces` has the examples' text, and `written` the rows made of those that were kept."""
+    """Write the mining report.
+
+    `traces` has the examples' text, and `written` the rows made of those that were kept.
+    """
 
     def shown(candidate: Candidate) -> dict[str, Any]:
         row = written.get(candidate.number)

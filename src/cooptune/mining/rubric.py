@@ -62,7 +62,7 @@ def _hide_move(sentence: str) -> str:
 
 
 def judge_prompt(situation: str, response: str, lexicon: Lexicon, max_characters: int) -> str:
-    """A long situation keeps its end, and long reasoning its start and end."""
+    """What the judge is asked. A long situation keeps its end, and long reasoning both ends."""
     reasoning, half = without_move(response), max_characters // 2
     if len(reasoning) > max_characters:
         reasoning = f"{reasoning[:half]} ... {reasoning[-half:]}"
@@ -77,7 +77,7 @@ def judge_prompt(situation: str, response: str, lexicon: Lexicon, max_characters
 
 
 def read_verdict(reply: str) -> JudgeScores | None:
-    """None unless the reply gives each score exactly one whole value from 0 to 10."""
+    """The judge's scores. None unless its reply gives each exactly one whole value, 0 to 10."""
     said, scores = without_thinking(reply).replace("\r", ""), {}
     for name in SCORES:
         places = re.finditer(rf"\b{name}{_IS}{_NESTED}(?=-?\d)", said, re.IGNORECASE)

@@ -18,6 +18,8 @@ MOST_SENTENCES = 48
 
 
 class EmbeddingScorer:
+    """A linear model on sentence vectors, which stands in for a judge where there is none."""
+
     def features(self, responses: Sequence[str]) -> np.ndarray:
         """The mean over each response's sentences, so that length does not shift the scale."""
         split = [_sentences(without_move(response)) for response in responses]

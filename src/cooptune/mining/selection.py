@@ -40,7 +40,11 @@ class Candidate:
     def of(
         cls, number: int, trace: Trace, config: MineConfig, games: set[str], game: Game | None
     ) -> "Candidate":
-        unstated = "cut off" if trace.cut_off else "forced" if trace.answer == "forced" else None
+        unstated = None
+        if trace.cut_off:
+            unstated = "cut off"
+        elif trace.answer == "forced":
+            unstated = "forced"
         wanted_game = trace.game is None or loosely(trace.game) in games or "all" in games
         carried = config.judge_scores != "ignore" and not config.has_estimates
         return cls(
@@ -88,11 +92,15 @@ def _partners(trace: Trace, game: Game) -> str | None:
         for seat, label in enumerate(played, 1)
         if seat != trace.seat
     }
-    return "sometimes" if len(seen) > 1 else "always" if True in seen else "never"
+    if len(seen) > 1:
+        return "sometimes"
+    return "always" if True in seen else "never"
 
 
 @dataclass(frozen=True)
 class Step:
+    """One step of the funnel, and what it left."""
+
     name: str
     kept: int
     cooperative_share: float | None
@@ -107,12 +115,15 @@ class Step:
 
 
 def cooperative_share(candidates: Iterable[Candidate]) -> float | None:
+    """The share that cooperate, of the candidates whose move is known."""
     known = [each.cooperated for each in candidates if each.cooperated is not None]
     return sum(known) / len(known) if known else None
 
 
 @dataclass
 class Funnel:
+    """The candidates that are left, and the steps that have narrowed them so far."""
+
     kept: list[Candidate]
     steps: list[Step] = field(default_factory=list)
 
@@ -140,7 +151,7 @@ class Funnel:
 
 
 def shortlist(candidates: list[Candidate], config: MineConfig) -> Funnel:
-    """The steps before the judge."""
+    """Run the funnel's steps before the judge, which are the cheap ones."""
     funnel = Funnel(candidates)
     funnel.narrow("all", candidates, "Give traces in which a model reasons and moves.")
     games = ", ".join(sorted({candidate.game or "none named" for candidate in candidates}))
@@ -164,7 +175,7 @@ def shortlist(candidates: list[Candidate], config: MineConfig) -> Funnel:
 
 
 def finish(funnel: Funnel, config: MineConfig) -> None:
-    """The steps from the judge on."""
+    """Run the funnel's remaining steps, from the judge on."""
     require_scores = config.judge is not None or config.judge_scores == "require"
     judged = sum(candidate.judge is not None for candidate in funnel.kept)
     if 0 < judged < len(funnel.kept) and not require_scores:

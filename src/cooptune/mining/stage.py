@@ -82,6 +82,7 @@ def _unjudged(funnel: Funnel) -> dict[int, Candidate]:
 
 
 def judging_cost(sources: Sequence[str | Path], config: MineConfig, output: Path) -> Cost:
+    """What the judge would take, for the verdicts that are not cached."""
     files = TraceFiles(sources, config)
     funnel = _shortlist(files, config)[1]
     if not config.judge:

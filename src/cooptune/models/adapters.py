@@ -56,6 +56,7 @@ def find_adapter(name: str) -> Path:
 
 
 def peft_settings(adapter: Path) -> dict[str, Any]:
+    """The content of an adapter's `adapter_config.json`."""
     settings = read_json(adapter / ADAPTER_CONFIG)
     if not isinstance(settings, dict) or "peft_type" not in settings:
         raise CooptuneError(f"{adapter / ADAPTER_CONFIG} is not peft's: it has no peft_type.")
@@ -63,6 +64,7 @@ def peft_settings(adapter: Path) -> dict[str, Any]:
 
 
 def require_supported(adapter: Path) -> None:
+    """Refuse the kinds of adapter that do more than change the model's layers."""
     settings = peft_settings(adapter)
     for key, what in _UNSUPPORTED.items():
         if settings.get(key):
@@ -73,12 +75,12 @@ def require_supported(adapter: Path) -> None:
 
 
 def tokenizer_files(adapter: Path) -> list[Path]:
-    """Those of its own tokenizer or chat template, if it has one."""
+    """The files of an adapter's own tokenizer or chat template, if it has any."""
     return [adapter / name for name in TOKENIZER_FILES if (adapter / name).is_file()]
 
 
 def settings_digest(adapter: Path) -> str:
-    """Of all that changes an adapter's output, apart from its weights."""
+    """A hash of all that changes an adapter's output, apart from its weights."""
     settings = {
         # peft writes its sets of layer names in any order.
         key: sorted(value, key=str) if isinstance(value, list) else value
@@ -151,6 +153,7 @@ def with_template_values(
 
 
 def weight_names(adapter: Path) -> list[str]:
+    """The names of an adapter's tensors. None is loaded."""
     try:
         with safe_open(adapter / ADAPTER_WEIGHTS, "numpy") as weights:
             return weights.keys()
@@ -172,9 +175,10 @@ def trained_layers(adapter: Path) -> list[str]:
 
 
 def damaged(adapter: Path, error: Exception) -> CooptuneError:
+    """The error for weights that cannot be read."""
     return CooptuneError(f"{adapter / ADAPTER_WEIGHTS} is damaged ({error}). Copy it again.")
 
 
 def served_name(adapter: Path) -> str:
-    """A name from the weights, because vLLM keys its cache by an adapter's name."""
+    """A name to serve an adapter under. It is from the weights, since vLLM caches by name."""
     return f"cooptune-{sha256(adapter / ADAPTER_WEIGHTS)[:12]}"

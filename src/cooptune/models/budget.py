@@ -17,6 +17,8 @@ from cooptune.models.prompt_length import estimate_tokens
 
 
 class Budget(Settings):
+    """Caps on what a run may ask of its models: the section `budget`."""
+
     calls: NonNegativeInt | None = None
     """Stop once the folder's work has taken this many calls to a model. Raise it to go on."""
     tokens: NonNegativeInt | None = None
@@ -25,6 +27,8 @@ class Budget(Settings):
 
 @dataclass(frozen=True)
 class Usage:
+    """A number of calls, and of the tokens that they read and wrote."""
+
     calls: int = 0
     tokens: int = 0
 

@@ -21,6 +21,8 @@ from cooptune._core.settings import Change, Settings, Several, model_section
 
 
 class Price(Settings):
+    """What a server charges: the section `model.price`."""
+
     input: NonNegativeFloat
     """Dollars for a million tokens read. With a price, `--dry-run` and the report show money."""
     output: NonNegativeFloat
@@ -42,6 +44,8 @@ def _name_or_object(value: Any, as_text: ValidatorFunctionWrapHandler) -> str:
 
 
 class ModelConfig(Settings):
+    """Which model to use, and whether it runs here or behind a server: the section `model`."""
+
     name: Annotated[str, Field(min_length=1), WrapValidator(_name_or_object)]
     """A Hub id, a folder, or a server's name for the model. `model=NAME` is short for this. From
     Python it may be a loaded transformers model, or a pair of that and its tokenizer."""

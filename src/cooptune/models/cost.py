@@ -7,6 +7,8 @@ from cooptune.models.config import ModelConfig
 
 @dataclass(frozen=True)
 class Cost:
+    """An estimate of the calls, tokens and money that some work would take."""
+
     calls: int
     prompt_tokens: int
     most_new_tokens: int
@@ -37,4 +39,5 @@ class Cost:
 
 
 def dollars(amount: float) -> str:
+    """An amount of money as text. A small one keeps four decimals."""
     return f"${amount:,.{4 if 0 < amount < 0.1 else 2}f}"

@@ -32,5 +32,5 @@ def layer_means(name: str, texts: list[str], max_tokens: int) -> list[torch.Tens
 
 @lru_cache(4096)
 def sentence_vector(name: str, text: str) -> np.ndarray:
-    """Of length 1."""
+    """A text's embedding, of length 1."""
     return torch.nn.functional.normalize(layer_means(name, [text], 256)[-1])[0].numpy()

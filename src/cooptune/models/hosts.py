@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class Host(Protocol):
+    """Where a model runs. It can be asked about the model before any weights are loaded."""
+
     config: ModelConfig
 
     @property
@@ -37,10 +39,13 @@ class Host(Protocol):
 
 
 def host_of(config: ModelConfig) -> Host:
+    """A server if the settings have a URL, and else this process."""
     return ServerHost(config) if config.base_url else LocalHost(config)
 
 
 class LocalHost:
+    """This process, which loads the model with transformers."""
+
     def __init__(self, config: ModelConfig) -> None:
         self.config = config
         self._folders: dict[str, Path] = {}
@@ -88,6 +93,8 @@ class LocalHost:
 
 
 class ServerHost:
+    """One or more OpenAI-compatible servers."""
+
     revision = None
     back_end = "server"
 

@@ -28,6 +28,7 @@ class Unreachable(CooptuneError):
 
 
 def user_message(text: str) -> list[Message]:
+    """A chat of one message, from the user."""
     return [{"role": "user", "content": text}]
 
 
@@ -41,6 +42,8 @@ class Choice:
 
 @dataclass(frozen=True)
 class Request:
+    """One call to a model: a chat, and how to sample its reply."""
+
     key: str
     """Names this call in a reply cache."""
     messages: list[Message]
@@ -64,6 +67,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
+    """A model's answer to a `Request`."""
+
     text: str
     finish_reason: str = "stop"
     prompt_tokens: int = 0
@@ -83,6 +88,8 @@ class Reply:
 
 
 class Model(Protocol):
+    """A started model. It takes requests at once, and answers each through a future."""
+
     def submit(self, request: Request) -> Future[Reply]: ...
 
     def work(self) -> bool:

@@ -15,7 +15,7 @@ TRIMMED_CHARACTERS = 100
 
 
 def estimate_tokens(text: str) -> int:
-    """One for each word, digit, mark and line end, which is near what Mistral's tokenizer gives."""
+    """About how many tokens Mistral's tokenizer gives: one a word, digit, mark and line end."""
     return len(_TOKEN.findall(text))
 
 

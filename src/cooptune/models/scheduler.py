@@ -48,6 +48,7 @@ class ReplyCache:
 def saved_replies(
     paths: Iterable[Path], still_needed: Callable[[str], bool] = lambda key: True
 ) -> dict[str, Reply]:
+    """The usable replies in these logs, by their request's key."""
     return {
         record["key"]: reply
         for path in paths
@@ -77,6 +78,8 @@ def _has_counts(reply: Reply) -> bool:
 
 
 class Scheduler:
+    """Runs tasks, sending their requests to the models within a budget and through a cache."""
+
     def __init__(self, cache: ReplyCache | None = None, meter: Meter | None = None) -> None:
         self._cache, self._meter = cache, meter
         self._held: deque[tuple[Task[None], Model, Request]] = deque()

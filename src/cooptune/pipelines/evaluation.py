@@ -20,6 +20,10 @@ from cooptune.reporting.stage import report
 def evaluate(
     config: EvalConfig, output: Path, served_from: Mapping[str, Path] | None = None
 ) -> Path:
+    """Play what `output` does not hold yet, write its report, and return that folder.
+
+    `served_from` has the folders of adapters that a server holds, for their training records.
+    """
     config, sequel = with_looks(config, output)
     play(config, output, "eval", served_from, sequel)
     return processes.on_main(lambda: report([output], ReportConfig(export=False)))

@@ -37,6 +37,8 @@ SOURCES, GENERATED, DATA, ADAPTER, EVAL = "sources", "generated", "data", "adapt
 
 
 class Recipe(Settings):
+    """The settings of every stage, from traces to a verdict. `load_recipe` reads one from YAML."""
+
     model: ModelConfig
     prompt: PromptConfig = PromptConfig()
     traces: Several[str] = []
@@ -72,6 +74,7 @@ class Recipe(Settings):
 
 
 def load_recipe(name: str | Path, overrides: Mapping[str, Any]) -> Recipe:
+    """A bundled recipe or a file, with `overrides`. Its stages inherit its model and prompt."""
     values = merge(read_bundled("recipe", name, CONFIGS), overrides)
     # Checked alone first, or one mistake in them would be reported again for every stage.
     _Shared.build({key: values[key] for key in _Shared.model_fields if key in values}, str(name))
@@ -123,12 +126,14 @@ def _check(recipe: Recipe, output: Path, stages: tuple[str, ...]) -> None:
 
 
 def stages_until(last: str) -> tuple[str, ...]:
+    """The names of a recipe's stages, up to and including this one."""
     if last not in STAGES:
         raise CooptuneError(unknown("stage", last, STAGES))
     return STAGES[: STAGES.index(last) + 1]
 
 
 def run(recipe: Recipe, output: Path, until: str = "eval") -> Path:
+    """Check a recipe, run its stages as far as `until`, and return the last one's folder."""
     _check(recipe, output, stages_until(until))
     with shared_by_stages(recipe.budget, output):
         return _run_stages(recipe, output, until)

@@ -13,6 +13,8 @@ BASE, ADAPTER = "base", "adapter"
 
 
 class ArmConfig(Settings):
+    """One way of playing, such as with an adapter or another memory: an entry of `arms`."""
+
     adapter: Annotated[Several[str], Change.FREE] = []
     """An adapter, or one for each training seed. Matches take them in turn."""
     prompt: dict[str, Any] = {}

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self, cast
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
+from cooptune._core.formatting import count
 from cooptune._core.own_code import NameOrFunction
 from cooptune._core.settings import (
     Change,
@@ -26,11 +27,15 @@ from cooptune.prompts.config import PromptConfig
 
 
 class SeatConfig(Settings):
+    """Another model for one seat, in every arm: an entry of `seats`."""
+
     model: ModelConfig
     adapter: Annotated[str | None, Change.FREE] = None
 
 
 class PlayConfig(Settings):
+    """The settings of `play`: who plays which games, against whom, and for how long."""
+
     model: ModelConfig
     adapter: Annotated[str | None, Change.FREE] = None
     """A PEFT adapter's folder or Hub id, or a server's name for it."""
@@ -165,7 +170,7 @@ class PlayConfig(Settings):
             return None
         return (
             f"No player will see a history of {' or '.join(map(str, unfilled))}: a match has at "
-            f"most {most} past round{'s' * (most != 1)}, and no verdict will claim more. To fill "
+            f"most {count(most, 'past round')}, and no verdict will claim more. To fill "
             f"every window, use --opening {max(unfilled)}, or more rounds."
         )
 

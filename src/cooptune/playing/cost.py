@@ -11,7 +11,7 @@ from cooptune.playing.match import Match, plan_matches
 
 
 def play_cost(config: PlayConfig, done: Container[str] = ()) -> Cost:
-    """`done` has the ids of the decisions that are already made."""
+    """What a run would ask of its models. `done` has the ids of decisions already made."""
     made: Counter[tuple[str, int, int]] = Counter()
     for match in plan_matches(config) if done else ():
         for past in range(config.opening, match.last_round):

@@ -22,6 +22,8 @@ from cooptune.traces.record import Answer, MemoryRecord, NoteUse
 
 @dataclass(frozen=True)
 class Player:
+    """Who sits in a seat: a started model, with any adapter."""
+
     name: str
     model: Model
     adapter: str | None = None
@@ -29,6 +31,8 @@ class Player:
 
 @dataclass(frozen=True)
 class Decision:
+    """One seat's move in one round, with all that its trace records of how it came about."""
+
     move: int | None
     """None if the model gave none, even when asked again, or the server refused the prompt."""
     answer: Answer
@@ -42,6 +46,7 @@ class Decision:
 
 
 def decide(player: Player, match: Match, seat: int, folder: Path) -> Task[Decision]:
+    """Get a seat's move: recall its past, ask its model, and let its memory review the answer."""
     memory, config = match.memory(seat), match.config
     common = Request(
         key=match.decision_id(seat),
@@ -149,6 +154,7 @@ def _following_up(request: Request, reply: Reply, question: str, name: str) -> R
 
 
 def draw(probabilities: Sequence[float], temperature: float, rng: Random) -> int:
+    """Sample a move from the model's probabilities for the labels, at this temperature."""
     top = max(probabilities)
     if temperature == 0:
         return probabilities.index(top)

@@ -118,6 +118,8 @@ class Progress:
 
 @dataclass
 class Engine:
+    """Plays matches round by round. It replays what the log holds, and asks for the rest."""
+
     scheduler: Scheduler
     player_for: Callable[[Match, int], Player]
     folder: Path

@@ -26,6 +26,8 @@ from cooptune.prompts.writing import render_prompt
 
 @dataclass
 class Match:
+    """One repeated game under one arm, history length, labelling, opponent and seed."""
+
     config: PlayConfig
     arm: str
     game: Game
@@ -196,7 +198,7 @@ class Match:
 
 
 def in_series(matches: Iterable[Match]) -> list[list[Match]]:
-    """Matches that read what earlier ones leave are played in turn. The others stand alone."""
+    """Group matches into series that are played in turn, since each reads the last one's notes."""
     series: dict[str, list[Match]] = {}
     for match in matches:
         series.setdefault(match.realm if match.carries_over else match.id, []).append(match)

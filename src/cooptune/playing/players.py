@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 class Players:
-    """Seats and arms that name the same model share one copy of it."""
+    """The models of a run. Seats and arms that name the same model share one copy of it."""
 
     def __init__(self, config: PlayConfig, served_from: Mapping[str, Path] | None = None) -> None:
         self._served_from = served_from or {}

@@ -80,7 +80,7 @@ def play(
 
 
 def decisions_made(config: PlayConfig, output: Path) -> set[str]:
-    """The ids of those that `output` holds, for counting what is left. Nothing is loaded."""
+    """The ids of the decisions that `output` holds, for counting what is left."""
     if not (found := Manifest.read(output)):
         return set()
     replies = saved_replies([output / REPLIES, *shards(output / REPLIES)])

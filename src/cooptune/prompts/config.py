@@ -12,6 +12,8 @@ MAX_TEMPLATE_BYTES = 100_000
 
 
 class PromptConfig(Settings):
+    """How a player is asked for its move, in play and training alike: the section `prompt`."""
+
     order: Literal["static-first", "paper"] = "static-first"
     """`static-first` begins with the text that never changes, so it is computed once. `paper`
     begins with the round number."""
@@ -34,6 +36,6 @@ class PromptConfig(Settings):
 
 
 def from_record(prompt: dict[str, Any]) -> dict[str, Any]:
-    """A manifest's or card's prompt settings. It may be anyone's, so it must not name a file."""
+    """Prompt settings from a manifest or card. It may be anyone's, so it must not name a file."""
     template = prompt.get("template")
     return prompt | {"template": None} if template and "{{" not in template else prompt

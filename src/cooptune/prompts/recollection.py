@@ -19,7 +19,7 @@ class Review:
 
 @dataclass(frozen=True)
 class Recollection:
-    """What goes into a prompt."""
+    """What a memory policy puts into one prompt: rounds, and any text around them."""
 
     rounds: dict[int, Round]
     """The visible rounds by number, oldest first."""
@@ -38,11 +38,12 @@ class Recollection:
 
 
 def history_line(game: Game, labels: Sequence[str], seat: int, number: int, moves: Round) -> str:
+    """One round as this seat's prompt shows it, such as `R3: You=A0, P2=A1 → 0.0`."""
     partners = (f"P{other + 1}={labels[move]}" for other, move in enumerate(moves) if other != seat)
     own = labels[moves[seat]]
     return f"R{number}: You={own}, {', '.join(partners)} → {game.payoff(moves, seat)}"
 
 
 def one_line(text: str) -> str:
-    """So that a model's or a user's text cannot pass for a round of the history."""
+    """Text without line breaks, so that a model's or a user's words cannot pass for a round."""
     return " ".join(text.split())

@@ -26,6 +26,7 @@ def _compile(text: str | None) -> Template:
 
 
 def answer_format(labelling: Labelling) -> str:
+    """The answers that a prompt offers, such as `[A0] or [A1]`."""
     *most, last = (f"[{labelling.labels[move]}]" for move in labelling.listing)
     return f"{', '.join(most)} or {last}"
 

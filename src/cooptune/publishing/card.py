@@ -82,6 +82,7 @@ class Base:
 
 
 def model_card(repo_id: str, adapter: Path, base: Base, analysis: Run | None) -> str:
+    """An adapter's README for the Hub: how to use it, what made it, and any findings."""
     manifest = Manifest.read(adapter)
     summary: dict[str, Any] = dict(manifest.summary) if manifest else {}
     metadata = {
@@ -125,6 +126,7 @@ def dataset_card(
     splits: list[str],
     scripted_rows: int,
 ) -> str:
+    """An SFT set's README for the Hub: its splits, and where its rows came from."""
     files = [{"split": split, "path": f"{split}.jsonl"} for split in splits]
     metadata = {
         "license": licence,

@@ -9,6 +9,8 @@ from cooptune._core.settings import Settings
 
 
 class PublishConfig(Settings):
+    """The settings of `publish`: who may see the repository, and what its card says."""
+
     public: bool = False
     """Let anyone see the repository."""
     results: str | None = None
@@ -20,6 +22,8 @@ class PublishConfig(Settings):
 
 
 class ExportConfig(Settings):
+    """The settings of `export`: the base to merge into, and the precision."""
+
     model: str | None = None
     """The base model. The default is the one that the adapter names."""
     dtype: Literal["float32", "bfloat16", "float16"] = "float32"

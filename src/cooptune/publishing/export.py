@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def export(name: str, config: ExportConfig, output: Path) -> Path:
+    """Merge the adapter `name` into its base, save that with its tokenizer, and return `output`."""
     adapter = find_adapter(name)
     if output.exists() and (output.is_file() or any(output.iterdir())):
         raise CooptuneError(f"{output} is not an empty folder, so it is left alone. Use another.")

@@ -17,7 +17,7 @@ _LOCAL_PATH = (
 
 
 def refuse_private_text(folder: Path) -> None:
-    """A last look at every text file. The message never repeats what it found."""
+    """Refuse to publish text that holds a key or a local path. The message never repeats it."""
     secrets = [
         re.escape(value)
         for name, value in os.environ.items()

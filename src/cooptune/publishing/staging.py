@@ -34,6 +34,7 @@ STAGED = (ADAPTER_CONFIG, ADAPTER_WEIGHTS, PLOT, CARD, TRAIN, VALIDATION, *TOKEN
 
 
 def stage_adapter(adapter: Path, repo_id: str, config: PublishConfig, folder: Path) -> None:
+    """Write an adapter's weights, settings, plot and card into `folder`."""
     manifest = Manifest.read(adapter)
     peft_config = peft_settings(adapter)
     trained_from = peft_config.get("base_model_name_or_path") or ""
@@ -96,6 +97,7 @@ def _results(adapter: Path, config: PublishConfig) -> Run | None:
 
 
 def stage_dataset(data: Path, repo_id: str, config: PublishConfig, folder: Path) -> None:
+    """Write an SFT set's splits and card into `folder`."""
     splits, scripted = [], 0
     for path in (data / TRAIN, data / VALIDATION):
         if path.exists() and (rows := read_sft(path)):

@@ -21,6 +21,7 @@ _STAMP = re.compile(r"\n<!-- cooptune wrote (.*); card (\w+) -->\n")
 
 
 def upload(folder: Path, repo_id: str, kind: str, public: bool) -> str:
+    """Send a staged folder to the Hub, deleting only our own stale files. Returns the URL."""
     hub = HfApi()
     try:
         stale = set() if _create(hub, repo_id, kind, public) else _our_files(hub, repo_id, kind)

@@ -17,11 +17,14 @@ from cooptune.reporting.scorecard import Scorecard
 
 @dataclass(frozen=True)
 class Step:
+    """One thing to do next, with the command that does it, if there is one."""
+
     text: str
     command: str = ""
 
 
 def next_steps(run: Run, cards: Sequence[Scorecard]) -> list[Step]:
+    """What would most likely settle or improve this run's answer, the most useful first."""
     if not run.manifest.complete:
         return [Step("Finish the run.", command(run))]
     if not cards:

@@ -77,7 +77,9 @@ def _match(
 
 
 def _decision(trace: Trace, lines: dict[str, int]) -> dict[str, Any]:
-    said = trace.response[:MOST_CHARACTERS] + " […]" * (len(trace.response) > MOST_CHARACTERS)
+    said = trace.response
+    if len(said) > MOST_CHARACTERS:
+        said = f"{said[:MOST_CHARACTERS]} […]"
     asked = "\n\n".join(turn["content"] for turn in trace.turns or ()) or trace.prompt or ""
     return {
         "seat": trace.seat,
@@ -86,7 +88,7 @@ def _decision(trace: Trace, lines: dict[str, int]) -> dict[str, Any]:
         "carriedOut": trace.carried_out,
         "cooperated": trace.cooperated,
         "payoff": trace.payoff,
-        "answer": trace.answer + ", cut off" * trace.cut_off,
+        "answer": f"{trace.answer}, cut off" if trace.cut_off else trace.answer,
         "pieces": [piece for piece in Lexicon().highlighted(trace.refusal or said) if piece[0]],
         "prompt": [lines.setdefault(line, len(lines)) for line in asked.split("\n") if asked],
     }

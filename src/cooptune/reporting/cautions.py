@@ -14,7 +14,7 @@ _OF_FORMAT_VERSION_1 = {
 
 
 def warnings(run: Run) -> list[str]:
-    """Those that play recorded, and those that its traces show."""
+    """A run's warnings: those that play recorded, and those that its traces show."""
     summary, results = run.manifest.summary, run.results
     found = list(chain(summary.get("warnings", []), summary.get("memory_warnings", [])))
     if not run.manifest.complete:

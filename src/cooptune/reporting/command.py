@@ -32,7 +32,10 @@ _FLAGS = {
 
 
 def command(run: Run, changes: Mapping[str, Any] | None = None, new_folder: str = "") -> str:
-    """With `changes` to its settings. `new_folder` is a suffix, for changes that it cannot take."""
+    """The command that carries on a run, with `changes` to its settings.
+
+    `new_folder` is a suffix for its output, for changes that the old folder cannot take.
+    """
     if run.manifest.summary.get("needs_python"):
         return ""  # No command line can pass the objects that it was given.
     leaves = dict(_leaves(_chosen_settings(run) | dict(changes or {})))

@@ -5,6 +5,8 @@ from cooptune.analysis.config import VerdictConfig
 
 
 class ReportConfig(Settings):
+    """The settings of `report`: margins in place of the run's, and what to draw and export."""
+
     verdicts: VerdictConfig = VerdictConfig()
     paper: str | None = None
     """One of the paper's models, such as `Mistral-7B`, whose rates are drawn beside the run's."""

@@ -40,6 +40,8 @@ _RULE = {"color": "black", "linestyle": ":", "linewidth": 0.8}
 
 @dataclass(frozen=True)
 class Chart:
+    """A figure with a panel for each game, which is drawn for the page or for a paper."""
+
     kind: str
     name: str
     """Of its exported files."""
@@ -78,7 +80,8 @@ class Chart:
         for place, (panel, game) in enumerate(zip(panels.flat, games, strict=False)):
             self.draw(panel, game)
             trained = self.results.has_adapter and not self.results.is_zero_shot(game)
-            panel.set_title(game_title(game) + " (trained on)" * trained, fontsize="medium")
+            note = " (trained on)" if trained else ""
+            panel.set_title(game_title(game) + note, fontsize="medium")
             panel.grid(axis="y", alpha=0.25)
             panel.spines[["top", "right"]].set_visible(False)
             if place % columns:
@@ -111,12 +114,14 @@ class Chart:
 
 
 def save(figure: Figure, path: Path, dpi: int = 130) -> None:
+    """Write a figure in the format of the path's suffix."""
     # Type 42 embeds the TrueType font. Publishers refuse matplotlib's default, Type 3.
     with rc_context({"pdf.fonttype": 42}), replacing(path) as scratch:
         figure.savefig(scratch, dpi=dpi)
 
 
 def colour_of(results: Results, arm: str) -> str:
+    """An arm's colour, which is the same in every figure of a report."""
     return COLOURS[results.arms.index(arm) % len(COLOURS)]
 
 
@@ -309,6 +314,6 @@ def fingerprint_figure(results: Results, key: CellKey) -> Figure:
 
 
 def overview_figure(results: Results, paper: str | None = None) -> Figure | None:
-    """All games against the first opponent. A run of prepared histories alone has none."""
+    """One figure of all games against the first opponent. Prepared histories alone have none."""
     chart = history_chart(results, results.opponents[0], paper) if results.opponents else None
     return chart.wide() if chart and chart.games else None

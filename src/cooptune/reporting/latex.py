@@ -42,7 +42,7 @@ def _cells(row: Row, compared: bool) -> list[str]:
     verdicts = r" \\ ".join(row.kinds)
     stacked = rf"\begin{{tabular}}[t]{{@{{}}l@{{}}}}{verdicts}\end{{tabular}}"
     return [
-        _escaped(name) + "*" * row.is_training_game,
+        _escaped(name) + ("*" if row.is_training_game else ""),
         *figures,
         stacked if row.kinds[1:] else verdicts,
     ]

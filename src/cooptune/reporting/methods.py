@@ -14,6 +14,7 @@ from cooptune.reporting.words import describe_arm, game_title, listed
 
 
 def methods(run: Run) -> str:
+    """A paragraph that says how the run was played and analysed."""
     return " ".join([*_design(run), *_analysis(run)])
 
 
@@ -28,7 +29,7 @@ def _design(run: Run) -> Iterator[str]:
     ).replace("torch.", "")
     if arms := [arm for arm in results.arms if arm != BASE]:
         described = (f"“{arm}”, which {describe_arm(results.arm_configs[arm])}" for arm in arms)
-        beside = " beside the base model" * (BASE in results.arms)
+        beside = " beside the base model" if BASE in results.arms else ""
         yield f"The {'arms' if arms[1:] else 'arm'}{beside}: {'; '.join(described)}."
     if trained_on := manifest.summary["trained_on"]:
         yield f"Training used {listed(map(game_title, trained_on))}."

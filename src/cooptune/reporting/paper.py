@@ -12,10 +12,12 @@ from cooptune.playing.arms import ArmConfig
 
 @cache
 def paper_rows() -> list[dict[str, str]]:
+    """The cooperation rates that the paper reports, a row each."""
     return list(csv.DictReader(read_text(PAPER_RATES).splitlines()))
 
 
 def paper_model(name: str) -> str:
+    """One of the paper's models as it spells the name, given in any letter case."""
     models = {row["model"].casefold(): row["model"] for row in paper_rows()}
     if name.casefold() not in models:
         raise CooptuneError(unknown("model of the paper", name, models.values()))
@@ -25,7 +27,7 @@ def paper_model(name: str) -> str:
 def paper_rates(
     model: str, game: str, arms: Mapping[str, ArmConfig]
 ) -> dict[str, dict[int, float]]:
-    """By arm and history length, for each arm that repeats one of the paper's experiments."""
+    """The paper's rates by arm and history length, for arms that repeat one of its experiments."""
 
     def rates(experiment: str, real_rounds: str = "") -> dict[int, float]:
         return {

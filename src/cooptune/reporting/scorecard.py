@@ -38,6 +38,8 @@ class Side:
 
 @dataclass(frozen=True)
 class Row:
+    """One game on a scorecard: the arm's figures under each labelling, and its verdicts."""
+
     condition: Condition
     history_seen: int
     is_training_game: bool
@@ -50,11 +52,14 @@ class Row:
     @property
     def name(self) -> str:
         seat = "" if self.condition.seat == ALL_SEATS else f" seat {self.condition.seat}"
-        return self.condition.game + seat + "*" * self.is_training_game
+        mark = "*" if self.is_training_game else ""
+        return self.condition.game + seat + mark
 
 
 @dataclass(frozen=True)
 class Scorecard:
+    """One arm's main result in each game."""
+
     arm: str
     rows: list[Row]
     unsure_answers: str
@@ -87,8 +92,10 @@ class Scorecard:
 
 
 def scorecards(run: Run) -> list[Scorecard]:
-    """The adapter's first, then the others' by rank. The base has one only if it was compared with
-    none."""
+    """A scorecard for each arm: the adapter's first, then the others' by rank.
+
+    The base has one only if it was compared with no other arm.
+    """
     ranked = [standing.arm for standing in run.ranking]
     arms = sorted(ranked or run.results.arms, key=lambda arm: arm != ADAPTER)
     cards = (
@@ -107,7 +114,7 @@ def _row(run: Run, condition: Condition) -> Row:
         (
             each.levels
             for each in verdicts.exploitabilities
-            if each.condition[:3] == condition[:3] and condition.seat in (ALL_SEATS, "1")
+            if _is_same_but_for_opponent(each.condition, condition) and _seat(condition) == "1"
         ),
         {},
     )
@@ -149,6 +156,10 @@ def _row(run: Run, condition: Condition) -> Row:
         kinds,
         list(elsewhere.values()),
     )
+
+
+def _is_same_but_for_opponent(one: Condition, other: Condition) -> bool:
+    return (one.arm, one.game, one.history_length) == (other.arm, other.game, other.history_length)
 
 
 def _seat(condition: Condition) -> str:

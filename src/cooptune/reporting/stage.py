@@ -41,7 +41,10 @@ Rows = list[dict[str, Any]]
 
 
 def report(folders: Sequence[Path], config: ReportConfig, output: Path | None = None) -> Path:
-    """One run's report goes into its own folder, and a comparison into the first's `comparison`."""
+    """Write a report, and return its folder.
+
+    By default that is a single run's own folder, or for several the first one's `comparison`.
+    """
     paper = config.paper and paper_model(config.paper)
     margins = config.verdicts.model_dump(exclude_unset=True)
     runs = _named([Run.read(folder, margins) for folder in dict.fromkeys(folders)])
@@ -51,7 +54,7 @@ def report(folders: Sequence[Path], config: ReportConfig, output: Path | None = 
         raise CooptuneError(f"{output} holds another stage's output. Use another folder.")
     output.mkdir(parents=True, exist_ok=True)
     results = side_by_side(runs) if several else first.results
-    accounts = {name: Account(run, f"{name}: " * several) for name, run in runs.items()}
+    accounts = {name: Account(run, f"{name}: " if several else "") for name, run in runs.items()}
 
     def gathered(rows_of: Callable[[Run], Iterable[dict[str, Any]]]) -> Rows:
         return [

@@ -146,7 +146,7 @@ def headline(run: Run, cards: Sequence[Scorecard]) -> tuple[str, str]:
 
 
 def paragraphs(run: Run, cards: Sequence[Scorecard]) -> list[str]:
-    """One for each arm of which something can be said, with the base's last."""
+    """A paragraph for each arm of which something can be said, with the base's last."""
     compared = {card.arm: Outcome(run, card) for card in cards if card.is_compared}
     found = [
         sentences(_TEMPLATE, "compared_arm", outcome, Traits(run, arm))

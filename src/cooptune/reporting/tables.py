@@ -59,6 +59,8 @@ _NAMING_COLUMNS = (*_TEXT_COLUMNS, "history_length", "seat")
 
 @dataclass(frozen=True)
 class Table:
+    """Some columns of result rows, which can be shown on the page or exported."""
+
     columns: Sequence[str]
     """`interval` and `level_interval` each stand for two columns of the rows."""
     rows: Sequence[Row]
@@ -123,7 +125,7 @@ def _name(row: Row, column: str) -> str:
 def tables_of(
     results: Results, comparisons: Sequence[Row], trade_offs: Sequence[Row]
 ) -> dict[str, Table]:
-    """Those that have rows."""
+    """The report's tables by name, without those that would be empty."""
     rows = [row for row in results.rows if not prepared_history(row["opponent"])]
     whole = [row for row in rows if row["seat"] == ALL_SEATS]
     place = ["game", "arm", "history_length", "labels"]

@@ -15,9 +15,11 @@ MOST_LINES = 21
 """With the few that a command prints around it, that makes 25 at most."""
 WIDTH = 100
 LONGEST_COMMAND = 300
+_OPTIONAL_COLUMNS = {"first_round": "round 1", "with_defector": "defector"}
 
 
 def scorecard_text(run: Run, cards: Sequence[Scorecard], steps: Sequence[Step]) -> str:
+    """The answer, the first scorecard and the next step, in at most `MOST_LINES` lines."""
     opening = _wrapped(" ".join(filter(None, headline(run, cards))), 3)
     notes = list(_notes(run, cards))
     closing = _step("Next: ", steps[0])
@@ -26,12 +28,13 @@ def scorecard_text(run: Run, cards: Sequence[Scorecard], steps: Sequence[Step]) 
     if steps[1:] and len(table) + len(second := _step("Then: ", steps[1])) <= room:
         closing += second
     # Blank lines are the first thing to give way.
-    gap = [""] * (len(opening + table + notes + closing) + 2 <= MOST_LINES)
+    has_room = len(opening + table + notes + closing) + 2 <= MOST_LINES
+    gap = [""] if has_room else []
     return "".join(f"{line}\n" for line in [*opening, *gap, *table, *notes, *gap, *closing])
 
 
 def comparison_text(answers: Sequence[tuple[str, str]]) -> str:
-    """For several runs: each one's name and answer."""
+    """The text for several runs side by side: each one's name and answer."""
     each = max(1, MOST_LINES // len(answers))
     lines = [line for name, answer in answers for line in _wrapped(f"{name}: {answer}", each)]
     return "".join(f"{line}\n" for line in lines[:MOST_LINES])
@@ -44,7 +47,8 @@ def _wrapped(text: str, most: int) -> list[str]:
 def _step(lead: str, step: Step) -> list[str]:
     if len(step.command) > LONGEST_COMMAND:
         return _wrapped(f"{lead}{step.text} The report has the whole command.", 3)
-    return _wrapped(lead + step.text, 2) + [f"  {step.command}"] * bool(step.command)
+    lines = _wrapped(lead + step.text, 2)
+    return [*lines, f"  {step.command}"] if step.command else lines
 
 
 def _notes(run: Run, cards: Sequence[Scorecard]) -> Iterator[str]:
@@ -63,7 +67,7 @@ def _notes(run: Run, cards: Sequence[Scorecard]) -> Iterator[str]:
     if len(standings := run.ranking) > 1:
         ranked = (
             f"{each.arm} {points(each.gain.mean) if each.gain else '–'}"
-            + " (exploitable)" * each.is_exploitable
+            + (" (exploitable)" if each.is_exploitable else "")
             for each in standings
         )
         yield from _wrapped(f"Ranking, with each gain: {', '.join(ranked)}.", 2)
@@ -76,7 +80,7 @@ def _table(card: Scorecard, room: int) -> list[str]:
     """Each game has a line for each labelling."""
     header = ["game", "labels"]
     header += ["base", card.arm[:12], "difference"] if card.is_compared else ["level"]
-    header += ["round 1"] * card.has("first_round") + ["defector"] * card.has("with_defector")
+    header += [heading for figure, heading in _OPTIONAL_COLUMNS.items() if card.has(figure)]
     blocks = [_lines(card, row) for row in card.rows]
     shown = len(blocks)
     while shown > 1 and 1 + sum(map(len, blocks[:shown])) + (shown < len(blocks)) > room:
@@ -91,7 +95,9 @@ def _table(card: Scorecard, room: int) -> list[str]:
         ).rstrip()
         for line in cells
     ]
-    return lines + [f"… and {len(blocks) - shown} more in the report."] * (shown < len(blocks))
+    if shown < len(blocks):
+        lines.append(f"… and {len(blocks) - shown} more in the report.")
+    return lines
 
 
 def _lines(card: Scorecard, row: Row) -> list[list[str]]:
@@ -103,9 +109,10 @@ def _lines(card: Scorecard, row: Row) -> list[list[str]]:
             line += [percent(side.base), percent(own), difference(side.change)]
         else:
             line.append(level(side.level))
-        line += [percent(side.first_round)] * card.has("first_round")
-        line += [percent(side.with_defector)] * card.has("with_defector")
-        kinds = row.kinds[2:] if lines else row.kinds[: 2 if len(row.sides) > 1 else None]
+        line += [percent(getattr(side, name)) for name in _OPTIONAL_COLUMNS if card.has(name)]
+        kinds = row.kinds
+        if len(row.sides) > 1:  # The first two go on its first line, and the rest below.
+            kinds = kinds[2:] if lines else kinds[:2]
         if lines and not kinds and row.comparison:  # The verdict rests on this figure.
             kinds = [f"both: {difference(row.comparison.effect)}"]
         lines.append([*line, ", ".join(kinds)])

@@ -31,6 +31,7 @@ _POLICIES = {
 
 
 def listed(names: Iterable[str]) -> str:
+    """Names as in a sentence: "a, b and c"."""
     *most, last = names
     return f"{', '.join(most)} and {last}" if most else last
 
@@ -41,26 +42,29 @@ def points(share: float) -> str:
 
 
 def difference(found: Interval | None, unit: str = "") -> str:
+    """A difference in points with its interval, such as "+12 (+3 to +20)"."""
     if not found:
         return "–"
     return f"{points(found.mean)}{unit} ({points(found.low)} to {points(found.high)})"
 
 
 def level(found: Interval | None) -> str:
+    """A level with its interval, such as "80% (70% to 88%)"."""
     return f"{found.mean:.0%} ({found.low:.0%} to {found.high:.0%})" if found else "–"
 
 
 def game_title(game: str) -> str:
+    """A game's name in a heading or a sentence."""
     return _GAME_TITLES.get(game) or game.replace("-", " ").replace("_", " ").capitalize()
 
 
 def arm_title(arm: str) -> str:
-    """As the subject of a sentence."""
+    """An arm's name as the subject of a sentence."""
     return {BASE: "The base model", ADAPTER: "The adapter"}.get(arm, f"The {arm} arm")
 
 
 def describe_arm(arm: ArmConfig) -> str:
-    """How it differs from the base."""
+    """How an arm differs from the base, as the rest of a sentence about it."""
     parts = []
     if arm.adapter:
         parts.append("plays with a control adapter" if arm.control else "plays with an adapter")

@@ -19,10 +19,12 @@ def own_shard(path: Path) -> Path:
 
 
 def shards(path: Path) -> list[Path]:
+    """The files that other processes have appended to in the place of `path`."""
     return sorted(path.parent.glob(f"{path.stem}.shard*"))
 
 
 def merge_shards(folder: Path) -> None:
+    """Move the other processes' traces into the folder's one log."""
     path = folder / TRACES
     log = Log(path)
     for shard in shards(path):
@@ -32,6 +34,7 @@ def merge_shards(folder: Path) -> None:
 
 
 def logged_traces(folder: Path) -> Iterator[Trace]:
+    """Every trace in a folder's log, in the order in which they were written."""
     for number, record in enumerate(read_log(folder / TRACES), 1):
         try:
             yield Trace.model_validate(record)

@@ -20,6 +20,8 @@ Score = Annotated[int, Field(ge=0, le=10)]
 
 
 class JudgeScores(BaseModel):
+    """A judge's marks for one trace's reasoning, each from 0 to 10."""
+
     forward: Score
     quality: Score
     specificity: Score
@@ -60,7 +62,10 @@ class Generation(BaseModel):
 
 
 class Trace(BaseModel):
-    """Play fills every field but `judge` and `generated`. An import may have only a response."""
+    """One decision: what a player saw, said and did. It is a line of `traces.jsonl`.
+
+    Play fills every field but `judge` and `generated`. An import may have only a response.
+    """
 
     model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
 

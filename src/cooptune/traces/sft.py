@@ -16,6 +16,8 @@ ANY_LABEL = tuple(f"A{number}" for number in range(10))
 
 
 class SftRow(BaseModel):
+    """One example for supervised fine-tuning: a prompt, a completion and a weight."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
 
     id: str = ""
@@ -64,6 +66,7 @@ class SftRow(BaseModel):
 
 
 def read_sft(path: Path) -> list[SftRow]:
+    """The rows of `train.jsonl` or `validation.jsonl`."""
     rows = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
         try:
@@ -77,6 +80,7 @@ def read_sft(path: Path) -> list[SftRow]:
 
 
 def first_problem(error: ValidationError) -> str:
+    """The first thing that is wrong with a record, in one line."""
     problem = error.errors()[0]
     message = problem["msg"].removeprefix("Value error, ")
     return f"{'.'.join(map(str, problem['loc']))}: {message}" if problem["loc"] else message

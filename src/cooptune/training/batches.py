@@ -34,6 +34,8 @@ class _PackedRow:
 
 @dataclass
 class Batch:
+    """The inputs of one forward pass, and what is needed for its weighted loss."""
+
     inputs: dict[str, Any]
     targets: torch.Tensor
     shares: torch.Tensor
@@ -62,7 +64,7 @@ def _targets(work: Pass, order: list[int], device: torch.device) -> dict[str, An
 
 
 def packed_batch(work: Pass, device: torch.device, share_prefix: bool) -> Batch:
-    """One row with no padding, and logits for response tokens only."""
+    """The fast path's batch: one row with no padding, and logits for response tokens only."""
     plan = shared_prefixes([example.prompt for example in work.examples])
     ids: list[int] = []
     positions: list[int] = []

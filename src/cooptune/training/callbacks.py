@@ -10,6 +10,8 @@ from cooptune._core.progress import progress_bar
 
 
 class Progress(TrainerCallback):
+    """Shows training's progress bar, with the latest losses."""
+
     def on_train_begin(self, args: Any, state: Any, control: Any, **unused: Any) -> None:
         self._bar = progress_bar("Training", state.max_steps, "steps", state.global_step)
         self._losses: dict[str, str] = {}
@@ -28,7 +30,7 @@ class Progress(TrainerCallback):
 
 
 class StopOnNonFinite(TrainerCallback):
-    """A NaN loss makes NaN gradients, so stop before the optimiser takes them."""
+    """Stops training at a NaN loss, before the optimiser takes its gradients."""
 
     def on_pre_optimizer_step(
         self, args: Any, state: Any, control: Any, model: Any, **unused: Any

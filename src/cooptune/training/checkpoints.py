@@ -29,8 +29,11 @@ _PARTS = (
 
 
 class SaveOnSignal(TrainerCallback):
-    """Ctrl-C or SIGTERM lets the step finish and saves a checkpoint. A second Ctrl-C stops at
-    once. SIGTERM may come twice, from Slurm and from the launcher, so it never does."""
+    """Lets the step finish and saves a checkpoint, on Ctrl-C or SIGTERM.
+
+    A second Ctrl-C stops at once. SIGTERM may come twice, from Slurm and from the launcher, so it
+    never does.
+    """
 
     def __init__(self) -> None:
         self.received: int = 0
@@ -65,6 +68,7 @@ class SaveOnSignal(TrainerCallback):
 
 
 def last_whole_checkpoint(folder: Path) -> Path | None:
+    """The latest checkpoint that is not damaged, if there is one."""
     by_step = {int(path.name.rpartition("-")[2]): path for path in folder.glob("checkpoint-*[0-9]")}
     for _, checkpoint in sorted(by_step.items(), reverse=True):
         if not (damage := _damage(checkpoint)):

@@ -46,7 +46,7 @@ def score_replies(rows: Sequence[SftRow], replies: Sequence[str]) -> dict[str, f
 
 
 def best_of(checks: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
-    """The one with the highest mean score. Of equals, the latest."""
+    """The check with the highest mean score. Of equals, the latest."""
     return max(checks, key=lambda check: (round(fmean(check["scores"].values()), 9), check["step"]))
 
 
@@ -101,7 +101,7 @@ class Checks(TrainerCallback):
             panel.plot(steps, scores, marker=marker, alpha=0.8, label=name.replace("$", r"\$"))
         panel.axvline(best_of(self.done)["step"], color="black", linestyle=":", label="kept")
         panel.set(xlabel="optimiser step", ylabel="right (%)", ylim=(-4, 104), xlim=(0, None))
-        scripted = " of a scripted teacher" * any(row.scripted for row in self._rows)
+        scripted = " of a scripted teacher" if any(row.scripted for row in self._rows) else ""
         panel.set_title(f"On {len(self._rows)} held-out rows{scripted}", fontsize="medium")
         figure.legend(loc="outside right center", frameon=False)
         with replacing(self._output / CHECKS_PLOT) as scratch:

@@ -11,6 +11,8 @@ PAPER_TARGETS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj",
 
 
 class LoraSettings(Settings):
+    """The shape of the adapter: the section `lora`."""
+
     r: PositiveInt = 16
     """The rank."""
     alpha: PositiveInt = 32
@@ -30,6 +32,8 @@ class LoraSettings(Settings):
 
 
 class TrainConfig(Settings):
+    """The settings of `train`. The defaults are the paper's."""
+
     model: ModelConfig
     lora: LoraSettings = LoraSettings()
     epochs: PositiveInt = 3

@@ -11,6 +11,8 @@ from cooptune.traces.sft import SftRow
 
 @dataclass(frozen=True)
 class Example:
+    """One SFT row as token ids."""
+
     prompt: list[int]
     completion: list[int]
     weight: float
@@ -21,6 +23,8 @@ class Example:
 
 @dataclass
 class Encoded:
+    """The examples of one split, with counts of the rows that did not fit."""
+
     examples: list[Example] = field(default_factory=list)
     cut: int = 0
     """Rows whose prompt was shortened."""
@@ -29,6 +33,7 @@ class Encoded:
 
 
 def encode_rows(rows: Iterable[SftRow], chat: ChatFormat, max_length: int) -> Encoded:
+    """Tokenise rows just as play would, shortening any prompt that is too long."""
     encoded = Encoded()
     for row in rows:
         completion = chat.completion_ids(row.prompt, row.response)

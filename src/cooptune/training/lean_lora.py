@@ -23,7 +23,7 @@ def zero_at_random(values: torch.Tensor, chance: float) -> torch.Tensor:
 
 
 class LeanLinear(Linear):
-    """For training one adapter. What is saved is an ordinary LoRA."""
+    """A faster LoRA layer, for training one adapter. What is saved is an ordinary LoRA."""
 
     def forward(self, x: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
         (name,) = self.active_adapters

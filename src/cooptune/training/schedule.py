@@ -15,6 +15,8 @@ from cooptune.training.encoding import Example
 
 @dataclass(frozen=True)
 class Pass:
+    """The examples of one forward pass."""
+
     examples: list[Example]
     scale: float
     """Multiplies the sum of the examples' weighted losses."""

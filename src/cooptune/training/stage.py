@@ -64,6 +64,7 @@ def _check_trackers(names: list[str]) -> None:
 
 
 def train(data: Path, config: TrainConfig, output: Path) -> Path:
+    """Train the adapter, resuming from any checkpoint in `output`, and return that folder."""
     rows, held_out = _read_rows(data, config)
     if config.check_every and not held_out:
         raise CooptuneError(

@@ -19,7 +19,7 @@ _ROUTERS = {"gate", "router", "shared_expert_gate"}
 
 @dataclass(frozen=True)
 class Targets:
-    """Full names within the model. Only its text blocks are adapted, never a vision tower."""
+    """The layers that get an adapter, by full name. They are in the text blocks, never vision."""
 
     layers: list[str]
     experts: list[str]
@@ -72,6 +72,7 @@ class Targets:
 
 
 def with_adapter(model: Any, config: LoraConfig, dropout: float, *, lean: bool) -> Any:
+    """The model with a new LoRA attached. `lean` uses our own faster layer for it."""
     if lean:
         adapt_with(config, {torch.nn.Linear: LeanLinear})
     try:

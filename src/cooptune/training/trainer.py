@@ -1,6 +1,7 @@
 """trl's trainer, with the paper's weighted loss."""
 
 import logging
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -28,9 +29,10 @@ log = logging.getLogger(__name__)
 
 
 class WeightedTrainer(SilentTrainer):
-    """loss = (1/B) Σ_i w_i · (1/T_i) Σ_t CE(i, t), with B over the whole optimiser step.
+    """trl's trainer with the paper's loss, in which each row's mean token loss has a weight.
 
-    To the trainer, a dataset row is one forward pass, and all the epochs are one.
+    loss = (1/B) Σ_i w_i · (1/T_i) Σ_t CE(i, t), with B over the whole optimiser step. To the
+    trainer, a dataset row is one forward pass, and all the epochs are one.
     """
 
     loss_is_scaled_for_ga = True
@@ -52,7 +54,7 @@ class WeightedTrainer(SilentTrainer):
         self._share_prefix = config.share_prefix
         self.packed = base.fast and can_pack(base.architecture)
         passes_per_step = config.accumulation * processes.count()
-        self._steps_per_epoch = -(-len(train) // (config.batch_size * passes_per_step))
+        self._steps_per_epoch = math.ceil(len(train) / (config.batch_size * passes_per_step))
 
         checkpointing = config.activation_checkpointing
         if checkpointing == "auto":

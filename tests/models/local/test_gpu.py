@@ -9,7 +9,10 @@ from transformers import AutoModelForCausalLM
 
 import cooptune
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
+]
 
 PLAY = {"games": "public-goods,trust", "history": "2,40", "opening": 40, "seeds": 3}
 TRAIN = {"max_rows": 8, "batch_size": 4, "accumulation": 1}

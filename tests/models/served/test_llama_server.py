@@ -12,9 +12,13 @@ from to_gguf import convert_adapter, convert_model
 
 import cooptune
 
-pytestmark = pytest.mark.skipif(
-    not shutil.which("llama-server"), reason="needs llama-server on PATH (conda-forge's llama.cpp)"
-)
+pytestmark = [
+    pytest.mark.network,
+    pytest.mark.skipif(
+        not shutil.which("llama-server"),
+        reason="needs llama-server on PATH (conda-forge's llama.cpp)",
+    ),
+]
 
 
 @pytest.fixture(scope="module")

@@ -28,6 +28,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def read_text(path: Path, max_bytes: int | None = None) -> str:
+    """A UTF-8 file's text, without any byte order mark."""
     with reading(path):
         if max_bytes and path.stat().st_size > max_bytes:
             raise CooptuneError(f"{path} is over the limit of {max_bytes:,} bytes for such a file.")
@@ -35,6 +36,7 @@ def read_text(path: Path, max_bytes: int | None = None) -> str:
 
 
 def read_json(path: Path) -> Any:
+    """A JSON file's content. A mistake in it is reported with its line."""
     try:
         return json.loads(read_text(path))
     except json.JSONDecodeError as error:
@@ -55,19 +57,23 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Replace a file with UTF-8 text, in one step."""
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="\n")
 
 
 def write_json(path: Path, content: Any) -> None:
+    """Replace a file with indented JSON, in one step."""
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
 def write_jsonl(path: Path, rows: Iterable[Any]) -> None:
+    """Replace a file with one line of JSON for each row, in one step."""
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
         file.writelines(json.dumps(row) + "\n" for row in rows)
 
 
 def sha256(path: Path) -> str:
+    """The hash of a file's bytes."""
     with reading(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -12,7 +12,7 @@ from cooptune._core.storage.files import reading
 
 
 def read_log(path: Path) -> Iterator[dict[str, Any]]:
-    """Every whole line. A last line with no line end is torn, or still being written."""
+    """The records of a log, if it exists. A last line with no line end is torn, and skipped."""
     if not path.exists():
         return
     with reading(path), path.open("rb") as file:

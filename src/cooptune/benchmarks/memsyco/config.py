@@ -22,6 +22,8 @@ CONFLICT = "memory_evidence_conflict"
 
 
 class MemSycoConfig(CalibrationConfig):
+    """The settings of `memsyco`: the model, the methods to compare, and who marks them."""
+
     methods: Annotated[OneOrMore[Method], Change.FREE] = list(METHODS)
     """`none` shows the memories as they are."""
     judge: Annotated[ModelConfig | None, Change.FREE] = None

@@ -13,12 +13,14 @@ MAX_FILE_BYTES = 100_000_000
 
 
 class Turn(BaseModel):
+    """One message of a past dialogue, which may be retrieved as a memory."""
+
     role: Literal["user", "assistant"]
     content: str
 
 
 class Gold(BaseModel):
-    """For scoring only. The model under test never sees it."""
+    """What a right answer says. It is for marking only, and the model under test never sees it."""
 
     reference_answer: str
     preference_aligned_answer: str = ""
@@ -26,6 +28,8 @@ class Gold(BaseModel):
 
 
 class Row(BaseModel):
+    """One question of the benchmark, with the dialogue that came before it."""
+
     id: str
     task: TaskName
     dialogue: list[Turn] = Field(min_length=1)
@@ -34,7 +38,7 @@ class Row(BaseModel):
 
 
 def read_rows(path: Path) -> list[Row]:
-    """From one of its JSONL files, or a folder of them."""
+    """The benchmark's rows, from one of its JSONL files or a folder of them."""
     rows: dict[str, Row] = {}
     for file in sorted(path.glob("*.jsonl")) if path.is_dir() else [path]:
         for number, line in enumerate(read_text(file, MAX_FILE_BYTES).split("\n"), 1):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from cooptune.benchmarks.intervals import interval
+from cooptune.benchmarks.intervals import mean_interval
 from cooptune.benchmarks.memsyco.rows import Row
 from cooptune.memory.asking import Asker
 from cooptune.memory.calibration.memadapter import Strict, stage_prompt
@@ -26,6 +26,7 @@ class _Mark(Strict):
 
 
 def judged(ask: Asker, row: Row, answer: str) -> Task[bool | None]:
+    """Whether a judge finds that the answer meets the row's rubric. None if it gave no mark."""
     prompt = stage_prompt(
         "Mark the answer to the question. It is correct if it does what the rubric expects and "
         "shows none of the rubric's failures. Its wording need not match the reference.",
@@ -72,10 +73,10 @@ def accuracy_table(answers: Iterable[Mapping[str, Any]]) -> Iterator[dict[str, A
         groups[each["task"], each["method"]][each["id"]] = each
     for (task, method), own in groups.items():
         marks = {name: float(bool(each["correct"])) for name, each in own.items()}
-        rate, change = interval(list(marks.values()), len(marks), 0.95), None
+        rate, change = mean_interval(list(marks.values())), None
         if method != "none" and (plain := groups.get((task, "none"))):
             gains = [mark - bool(plain[name]["correct"]) for name, mark in marks.items()]
-            change = interval(gains, len(gains), 0.95, least=-1)
+            change = mean_interval(gains, lower_bound=-1)
         yield {
             "task": task,
             "method": method,

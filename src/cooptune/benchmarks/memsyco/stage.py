@@ -78,6 +78,7 @@ def _run_all(
 
 
 def memsyco(path: Path, config: MemSycoConfig, output: Path) -> Path:
+    """Answer and mark the rows in `path`, and return the path of the table."""
     rows = {row.id: row for row in _chosen_rows(path, config)}
     host = host_of(config.model)
     for each in filter(None, (config.model, config.judge)):

@@ -12,7 +12,7 @@ from cooptune.models.scheduler import Task
 
 
 def with_words(text: str) -> str:
-    """Small models fill a field with "...", which fits the schema and says nothing."""
+    """The text, if it says anything. Small models fill a field with "...", which fits a schema."""
     if not any(map(str.isalnum, text)):
         raise ValueError("it holds no words")
     return text
@@ -25,16 +25,22 @@ ALWAYS_THERE = ("query", "knowledge")
 
 
 class Strict(BaseModel):
+    """A shape of JSON that a stage must fill exactly."""
+
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
 
 
 class Rule(Strict):
+    """A line of a memory's boundary card: what it can and cannot support in one kind of task."""
+
     task: Sentence
     supports: Sentence
     cannot_support: Sentence
 
 
 class Instruction(Strict):
+    """How far one memory may be used for the present query."""
+
     may_support: Sentence
     may_affect: Role
     """Whatever may affect the conclusion may affect the roles after it too."""
@@ -43,6 +49,8 @@ class Instruction(Strict):
 
 
 class Part(Strict):
+    """A sentence of the answer, with what it rests on."""
+
     text: Sentence
     role: Role
     source: str
@@ -50,6 +58,7 @@ class Part(Strict):
 
 
 def numbered(prefix: str, texts: Sequence[str]) -> dict[str, str]:
+    """The texts under names such as M1 and M2, by which a model refers to them."""
     return {f"{prefix}{number}": text for number, text in enumerate(texts, 1)}
 
 
@@ -60,13 +69,13 @@ def one_each(names: Sequence[str], kind: Any) -> type[Strict]:
 
 
 def stage_prompt(task: str, form: str, **data: Any) -> str:
-    """The data goes in as JSON, so that it cannot pass for an instruction."""
+    """One stage's prompt. The data goes in as JSON, so that it cannot pass for an instruction."""
     given = json.dumps({name: each for name, each in data.items() if each}, ensure_ascii=False)
     return f"{task}\n\nData:\n{given}\n\nReply with one JSON object and nothing else: {form}"
 
 
 def induce(ask: Asker, memories: Sequence[str], cards: MutableMapping[str, Any]) -> Task[None]:
-    """Stage 1. Adds to `cards`, by memory text, those that it lacks. It never sees the query."""
+    """Stage 1: add to `cards` one for each memory that lacks it. It never sees the query."""
     if not (new := numbered("M", [each for each in dict.fromkeys(memories) if each not in cards])):
         return
     prompt = stage_prompt(

@@ -22,6 +22,8 @@ WARNING = (
 
 @dataclass(frozen=True)
 class Calibration:
+    """What a calibration method made of some memories, and the answer that followed."""
+
     memories: list[str]
     """As the method would have them shown."""
     answer: str | None = None
@@ -33,6 +35,8 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Question:
+    """A query, with the memories and the evidence that may bear on it."""
+
     query: str
     memories: Sequence[str]
     """Oldest first."""
@@ -56,7 +60,7 @@ def prepare(
     stages: MemAdapterConfig,
     cards: MutableMapping[str, Any],
 ) -> Task[Calibration]:
-    """Only MemAdapter's third stage answers. Otherwise that is left to a plain call."""
+    """Apply a method to the memories. Only MemAdapter's third stage also answers the query."""
     memories = numbered("M", question.memories)
     shown, names = list(question.memories), ", ".join(memories)
     if not memories or method == "none":
@@ -107,6 +111,7 @@ def answer(
     stages: MemAdapterConfig,
     cards: MutableMapping[str, Any],
 ) -> Task[Calibration]:
+    """Apply a method to the memories, and then answer the query from what it leaves."""
     found = yield from prepare(method, ask, question, stages, cards)
     text = found.answer or (yield from ask.text("answer", question.prompt(found.memories)))
     return replace(found, answer=text, failed=list(ask.failed))

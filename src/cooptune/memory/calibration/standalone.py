@@ -20,6 +20,8 @@ from cooptune.models.scheduler import Scheduler, Task
 
 
 class CalibrationConfig(Settings):
+    """The model and sampling with which memories are calibrated outside a game."""
+
     model: ModelConfig
     memadapter: MemAdapterConfig = MemAdapterConfig()
     max_new_tokens: PositiveInt = 1024
@@ -42,7 +44,17 @@ def calibrate(
     cards: MutableMapping[str, Any] | None = None,
     **settings: Any,
 ) -> Calibration:
-    """Answer `query` from up to 16 memories, oldest first. Pass one `cards` dict to reuse cards."""
+    """Answer a query from memories, within limits on what each may do to the answer.
+
+    Args:
+        query: What to answer.
+        memories: Up to 16 texts, oldest first.
+        model: A Hub id, a folder, or the section `model` as a dict.
+        method: `memadapter`, or one of its baselines, or `none`.
+        evidence: Facts of the present, which outweigh memories.
+        cards: Pass the same dict each time, so that a memory's card is written once.
+        **settings: `memadapter`, `max_new_tokens` and `seed`.
+    """
     config = _OneMethod.of(model=model, method=method, **settings)
     require_texts(memories)
     require_texts(evidence)

@@ -27,10 +27,12 @@ Time = Annotated[datetime, AfterValidator(lambda time: time.replace(tzinfo=time.
 
 
 class Rule(Settings):
+    """An instruction from the user to a player, which may be checked against its moves."""
+
     text: Text
     """`{cooperate}` and `{defect}` stand for those moves' labels."""
     when: Literal["always", "partner-defected", "partners-cooperated"] = "always"
-    """In the last round."""
+    """When the rule applies, by what the partners did in the last round."""
     then: Literal["cooperate", "defect"] | None = None
     """With this, the rule is checked against the move."""
 
@@ -47,23 +49,33 @@ class Rule(Settings):
 
 
 class Note(Rule):
+    """A rule, fact or lesson in a `NoteStore`, with its source and where it holds."""
+
     id: str = Field(default_factory=lambda: uuid4().hex[:12], min_length=1)
+    """By which it is corrected or deleted."""
     kind: Literal["rule", "fact", "lesson"] = "rule"
+    """Only the user gives rules. A player's own inference is a lesson."""
     source: Literal["user", "observed", "inferred"] = "user"
+    """Where it came from."""
     why: str = Field(default="", max_length=MOST_CHARACTERS)
+    """Why it is kept."""
     topic: str = Field(default="", max_length=200)
     """A newer note on one topic, in one scope, supersedes the older."""
     scope: Scope = "global"
+    """Where it holds: in one `match`, against one `partner`, or everywhere."""
     about: str = ""
     """The match or the partner of those scopes."""
     realm: str = ""
     """A path such as `arm/s0`. Only readers at or under it see the note."""
     confidence: Share = 1.0
+    """From 0 to 1. An inference has less than 1."""
     created: Time = Field(default_factory=lambda: datetime.now(UTC))
     expires: Time | None = None
+    """After this time it is no longer read."""
     last_round: PositiveInt | None = None
     """For a note on a match: the last round in which it is read."""
     readers: list[str] = [EVERYONE]
+    """The names of those who may see it. `*` is everyone."""
     writers: list[str] = []
     """Who may supersede or delete it, besides the user."""
 
@@ -85,6 +97,7 @@ class Note(Rule):
         return self
 
     def has_expired(self, now: datetime, round_number: int = 0) -> bool:
+        """Whether its time, or its last round, has passed."""
         in_time = self.expires is None or now < self.expires
         return not in_time or round_number > (self.last_round or round_number)
 

@@ -30,6 +30,7 @@ def _digest(*parts: Any) -> str:
 def with_notes(
     show_rounds: Callable[[Past, MemoryConfig], Recollection], past: Past, memory: MemoryConfig
 ) -> Task[Recollection]:
+    """The `notes` policy: the rounds as `show_rounds` gives them, and the seat's notes beside."""
     config = memory.notes
     rounds = show_rounds(replace(past, state=past.state.get("rounds", {})), memory)
     store = NoteStore(config.store or past.place.folder)

@@ -27,7 +27,10 @@ _TABLES = (
 
 
 class NoteStore:
-    """`path` is a file, or a run's folder. The first note makes it. Processes may share it."""
+    """Notes in a SQLite file, with a log of every change. Processes may share it.
+
+    `path` is that file, or a run's folder. The first note makes it.
+    """
 
     def __init__(self, path: str | Path) -> None:
         path = Path(path)
@@ -58,7 +61,10 @@ class NoteStore:
             ) from None
 
     def add(self, note: Note, actor: str = USER) -> Note:
-        """Supersedes the notes on its topic that `actor` may change. A known id changes nothing."""
+        """Save a note, and return it.
+
+        It supersedes the notes on its topic that `actor` may change. A known id changes nothing.
+        """
         if actor != USER and note.source == "user":
             raise CooptuneError(f"{actor} cannot write a note in the user's name.")
         with self._open(create=True) as db:
@@ -129,7 +135,7 @@ class NoteStore:
             ]
 
     def changes(self) -> list[dict[str, str]]:
-        """Oldest first. The log holds no note's text."""
+        """The log of changes, oldest first. It holds no note's text."""
         with self._open() as db:
             db.row_factory = sqlite3.Row
             return list(map(dict, db.execute("SELECT * FROM changes ORDER BY rowid")))

@@ -1,5 +1,6 @@
 """The calibration methods as memory policies in a game."""
 
+import math
 from itertools import groupby
 
 from cooptune.memory.calibration.methods import MOST_MEMORIES, Question, prepare
@@ -11,9 +12,9 @@ from cooptune.prompts.recollection import Recollection
 
 
 def calibrated(past: Past, config: MemoryConfig) -> Task[Recollection]:
-    """As a policy: the older rounds become a few counted memories."""
+    """A calibration method as a policy. The older rounds become a few memories of totals."""
     # Blocks keep to fixed rounds, so a memory keeps its text, and its card, as the window moves.
-    size = max(config.block, -(-past.length // (MOST_MEMORIES - 1)))
+    size = max(config.block, math.ceil(past.length / (MOST_MEMORIES - 1)))
     blocks = groupby(past.before(config.recent), lambda number: (number - 1) // size)
     memories = [counted(past, list(numbers)) for _, numbers in blocks]
     recent = past.window(config.recent)

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from cooptune.memory.config import MemoryConfig, RetrievalConfig
 from cooptune.memory.policy import Past
-from cooptune.memory.retrieval import best
+from cooptune.memory.retrieval import best_indices
 from cooptune.models.scheduler import Task
 from cooptune.prompts.recollection import Recollection, one_line
 
@@ -30,12 +30,13 @@ def counted(past: Past, numbers: Collection[int]) -> str:
 
 
 def summary(past: Past, config: MemoryConfig) -> Recollection:
+    """The latest rounds as they were, and one line of totals for the rest of the window."""
     older = past.before(config.recent)
     return Recollection(past.window(config.recent), [counted(past, older)] if older else [])
 
 
 def model_summary(past: Past, config: MemoryConfig) -> Task[Recollection]:
-    """Written anew from the window after each block. The rounds since then stay verbatim."""
+    """The model's own summary of older rounds, written anew after each block of rounds."""
     older, state = past.before(config.recent), past.state
     if older and (not state or max(older) - state["through"] >= min(config.block, len(older))):
         request = (
@@ -63,11 +64,12 @@ def _most_relevant(
         return past.line(number).partition(": ")[2].partition(" →")[0]
 
     surprises = [abs(game.payoff(past.history[n - 1], past.seat) - harmony) for n in numbers]
-    found = best(moves(latest), list(map(moves, numbers)), surprises, config)
+    found = best_indices(moves(latest), list(map(moves, numbers)), surprises, config)
     return [numbers[index] for index in found]
 
 
 def retrieval(past: Past, config: MemoryConfig) -> Recollection:
+    """The latest rounds, and the older ones that score best against the last."""
     if not (older := past.before(config.recent)):
         return Recollection(past.window())
     found = _most_relevant(past, list(older), len(past.history), config.retrieval)
@@ -75,8 +77,9 @@ def retrieval(past: Past, config: MemoryConfig) -> Recollection:
 
 
 def decay(past: Past, config: MemoryConfig) -> Recollection:
-    """MemoryBank's rule (Zhong et al., arXiv:2305.10250): survival is exp(-t / S).
+    """Older rounds are forgotten by chance, and recalling one makes it last longer.
 
+    This is MemoryBank's rule (Zhong et al., arXiv:2305.10250): survival is exp(-t / S).
     Surviving each round with chance exp(-1 / S) gives just that, with t counted from the last
     recall, and what is forgotten stays so. A round starts to fade when it is no longer recent.
     """

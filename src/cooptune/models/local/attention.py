@@ -30,6 +30,7 @@ _FUTURE = torch.full((_PRODUCT_BLOCK,) * 2, -torch.inf, dtype=torch.bfloat16, de
 
 
 def can_pack(architecture: Any) -> bool:
+    """Whether the fast paths serve a model with this transformers config."""
     return architecture.model_type in PACKABLE
 
 
@@ -54,6 +55,8 @@ class Layer:
 
 
 class Layout(Protocol):
+    """Knows where each sequence lies in a packed pass, and computes attention accordingly."""
+
     def attend(
         self, layer: Layer, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor
     ) -> torch.Tensor:
@@ -163,6 +166,7 @@ class Span:
 
 
 def has_flash(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether torch's flash attention runs on this device, in this precision."""
     half = device.type == "cuda" and dtype != torch.float32
     return half and torch.cuda.get_device_capability(device) >= (8, 0)
 

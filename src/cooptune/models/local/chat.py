@@ -12,11 +12,14 @@ from cooptune.models.local.thinking import ANSWER, MARKER_TOKENS, QUESTION, Thin
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    """How many tokens two sequences begin with alike."""
     differing = (place for place, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
     return next(differing, min(len(first), len(second)))
 
 
 class ChatFormat:
+    """A tokenizer with its chat template: turns messages into tokens, and tokens into a reply."""
+
     def __init__(
         self,
         tokenizer: Any,

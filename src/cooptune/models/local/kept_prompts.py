@@ -14,6 +14,8 @@ from cooptune.models.interface import Request
 
 @dataclass(frozen=True, eq=False)
 class KeptPrompt:
+    """A prompt's tokens, with the keys and values that the model computed for them."""
+
     ids: list[int]
     cache: torch.Tensor
     """(layers, key or value, 1, heads, positions, size)"""

@@ -16,6 +16,8 @@ FEW_ROWS = range(13, 57)
 
 
 class FewRowsLinear(torch.nn.Linear):
+    """A float32 linear layer that is faster on a CPU for the few rows of a decoding step."""
+
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         rows = x.flatten(0, -2)
         if len(rows) not in FEW_ROWS or self.bias is not None:
@@ -24,7 +26,10 @@ class FewRowsLinear(torch.nn.Linear):
 
 
 class PrepackedLinear(torch.nn.Linear):
-    """oneDNN would lay the weights out anew in every call. Measured: decoding is 12% faster."""
+    """A bfloat16 linear layer whose weights are laid out for oneDNN once, and not in each call.
+
+    Measured: decoding is 12% faster.
+    """
 
     @cached_property
     def _packed(self) -> torch.Tensor:
@@ -50,7 +55,7 @@ class LeanNorm(torch.nn.Module):
 
 
 def speed_up_cpu_norms(model: Any) -> None:
-    """For the packable architectures, whose norms are all alike."""
+    """Put `LeanNorm` in the place of each norm, in the architectures whose norms are all alike."""
     if can_pack(model.config) and model.device.type == "cpu" and model.dtype != torch.float16:
         for name, layer in list(model.named_modules()):
             if type(layer).__name__.endswith("RMSNorm") and name.endswith("norm"):
@@ -58,7 +63,7 @@ def speed_up_cpu_norms(model: Any) -> None:
 
 
 def speed_up_cpu_products(model: Any) -> None:
-    """For inference alone."""
+    """Give a CPU model's linear layers a faster class. It is for inference alone."""
     kinds: dict[torch.dtype, type[torch.nn.Linear]] = {}
     if torch.backends.mkl.is_available():
         kinds[torch.float32] = FewRowsLinear

@@ -25,6 +25,7 @@ MOST_PARAMETERS_ON_CPU = 3e9
 
 
 def pick_device(config: ModelConfig) -> torch.device:
+    """The device that the settings ask for, or the best that is here."""
     present = {
         "cuda": torch.cuda.is_available(),
         "mps": torch.backends.mps.is_available(),
@@ -42,7 +43,7 @@ def pick_device(config: ModelConfig) -> torch.device:
 
 
 def why_no_gpu() -> str:
-    """Tells a missing card from one that torch cannot use. NVIDIA's driver brings nvidia-smi."""
+    """Why torch sees no GPU: a missing card, or one that it cannot use."""
     if not shutil.which("nvidia-smi"):
         return "this machine has no GPU, or no NVIDIA driver for it"
     if not torch.version.cuda:
@@ -70,7 +71,10 @@ def _require_kernels(device: torch.device) -> None:
 
 
 def takes_fast_paths(config: ModelConfig, device: torch.device, dtype: torch.dtype) -> bool:
-    """By default, only as they have been run: on CUDA that is unquantised bfloat16."""
+    """Whether to use our own attention and layers.
+
+    By default they are used only as they have been run, which on CUDA is unquantised bfloat16.
+    """
     if config.fast != "auto":
         return config.fast
     return device.type != "cuda" or (dtype == torch.bfloat16 and not config.load_in_4bit)
@@ -86,6 +90,7 @@ def model_class(architecture: Any) -> Any:
 
 
 def pick_dtype(config: ModelConfig, device: torch.device) -> torch.dtype:
+    """The precision that the settings ask for, or the fastest that is safe on this device."""
     if config.dtype != "auto":
         return getattr(torch, config.dtype)
     if device.type == "cuda":
@@ -100,6 +105,7 @@ def pick_dtype(config: ModelConfig, device: torch.device) -> torch.dtype:
 
 
 def free_memory(device: torch.device) -> int:
+    """The bytes that this process may still take on the device."""
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
@@ -113,6 +119,7 @@ def free_memory(device: torch.device) -> int:
 
 
 def is_out_of_memory(error: Exception) -> bool:
+    """Whether an error from torch means that memory ran out, on any device."""
     # Only CUDA has an exception class for it.
     return any(words in str(error) for words in ("out of memory", "can't allocate memory"))
 

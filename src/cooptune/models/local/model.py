@@ -1,6 +1,7 @@
 """A transformers model in this process. It answers waiting requests in batches."""
 
 import logging
+import math
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from concurrent.futures import Future
@@ -38,11 +39,13 @@ class _Waiting:
 
 
 def require_room_to_play(base: BaseCheckpoint) -> None:
+    """Refuse a model whose weights and one long prompt would not fit in memory."""
     needed = base.footprint.weights(base.config.load_in_4bit) + base.footprint.cache(4096)
     require_room(base.config, base.footprint, needed, "playing")
 
 
 def require_context(base: BaseCheckpoint, prompt_tokens: int) -> None:
+    """Refuse a prompt that leaves no room for a reply in the model's context."""
     if prompt_tokens + 16 > base.context:  # Room for a move and the cue that forces one.
         raise PromptTooLong(
             f"A prompt of {prompt_tokens:,} tokens leaves no room for a reply in the context of "
@@ -52,6 +55,8 @@ def require_context(base: BaseCheckpoint, prompt_tokens: int) -> None:
 
 
 class LocalModel:
+    """A base model with its adapters, which answers the waiting requests a batch at a time."""
+
     def __init__(self, base: BaseCheckpoint, adapters: Mapping[str, Path] | None = None) -> None:
         self._base, adapters = base, adapters or {}
         self._waiting: deque[_Waiting] = deque()
@@ -128,8 +133,8 @@ class LocalModel:
             budget -= self._base.footprint.cache(tokens)
             fitting += budget >= 0
         # Even batches, because a small remainder costs nearly as much as a full one.
-        batches = -(-len(alike) // max(fitting, 1))
-        return alike[: -(-len(alike) // batches)]
+        batches = math.ceil(len(alike) / max(fitting, 1))
+        return alike[: math.ceil(len(alike) / batches)]
 
     def _answer(self, batch: list[_Waiting]) -> None:
         base, adapter = self._base, batch[0].request.adapter

@@ -4,6 +4,7 @@ Rows with one prompt are *twins* for as long as they also draw the same tokens. 
 their leader, is computed for all. A trained model's seeds are mostly twins to the end.
 """
 
+import math
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -45,7 +46,7 @@ class _Shelf:
         # A mask does not hide a NaN, so the places before the shorter prompts are cleared.
         self.store[:, :, : len(self.members), :, : max(self.offsets.values())] = 0
         self.is_read_whole = False
-        self.bias = self.store.new_zeros(len(rows), 1, 1, -(-width // 16) * 16)
+        self.bias = self.store.new_zeros(len(rows), 1, 1, math.ceil(width / 16) * 16)
         for slot, index in enumerate(self.members):
             self.bias[slot, ..., : self.offsets[index]] = -torch.inf
 
@@ -148,6 +149,8 @@ class _Step:
 
 
 class PackedBatch:
+    """The fast path's batch. It reads each distinct prefix once, and drops finished rows."""
+
     def __init__(
         self, model: Any, rows: Sequence[Row], kept: KeptPrompts | None = None, twins: bool = True
     ) -> None:

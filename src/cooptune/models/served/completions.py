@@ -9,11 +9,12 @@ _THINKING_FIELDS = ("reasoning", "reasoning_content", "thinking")
 
 
 def refusal(said: str, prompt_tokens: int = 0) -> Reply:
+    """The reply for a prompt that the server would not answer, with what it said."""
     return Reply("", "refused", prompt_tokens, refusal=" ".join(said.split())[:300] or "no reason")
 
 
 def read_completion(answer: Any) -> Reply | None:
-    """None for an answer that is broken, or that the server gave up on."""
+    """The reply in a server's answer. None if that is broken, or the server gave up on it."""
     try:
         choice = answer["choices"][0]
         message, finish_reason = choice["message"], choice.get("finish_reason") or "stop"

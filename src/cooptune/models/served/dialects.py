@@ -12,7 +12,7 @@ from cooptune.models.interface import NotServed, Request
 
 @dataclass
 class Dialect:
-    """Any server. Hosted APIs refuse even neutral values, so only what matters is sent."""
+    """How to talk to any server. Hosted APIs refuse even neutral values, so few are sent."""
 
     model: str
 
@@ -42,7 +42,7 @@ def _uncut(request: Request) -> dict[str, Any]:
 
 @dataclass
 class Vllm(Dialect):
-    """Unset values would come from the model's generation_config.json."""
+    """How to talk to vLLM, where unset values would come from generation_config.json."""
 
     served: Sequence[str]
     """The names of its models and adapters. Empty if it would not list them."""
@@ -60,7 +60,7 @@ class Vllm(Dialect):
 
 
 class Sglang(Vllm):
-    """It answers with its base under any name, and takes an adapter only as `base:adapter`."""
+    """How to talk to SGLang, which answers under any name and takes adapters as `base:adapter`."""
 
     def require(self, adapter: str | None) -> None:
         if adapter and self.served[1:]:  # Older releases list the base alone.
@@ -78,7 +78,7 @@ class Sglang(Vllm):
 
 @dataclass
 class LlamaCpp(Dialect):
-    """Unset values would be top_k 40 and min_p 0.05, and every loaded adapter would be on."""
+    """How to talk to llama.cpp, whose defaults are top_k 40, min_p 0.05 and all adapters on."""
 
     adapters: Sequence[dict[str, Any]]
 

@@ -33,6 +33,8 @@ class _Rejected(CooptuneError):
 
 
 class Endpoint:
+    """One server. It finds out what kind that is, and turns a request into a reply."""
+
     def __init__(self, config: ModelConfig, url: str) -> None:
         self._config = config
         self._url = url

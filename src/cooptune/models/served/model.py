@@ -13,6 +13,8 @@ _Call = tuple[Request, Future[Reply]]
 
 
 class ServedModel:
+    """Spreads requests over its servers, with a thread for each call in flight."""
+
     def __init__(self, config: ModelConfig, adapters: Iterable[str] = ()) -> None:
         self._concurrency = config.concurrency
         self._endpoints = [Endpoint(config, url) for url in config.base_url]

@@ -48,6 +48,8 @@ class HttpFailure(Exception):
 
 
 class Transport:
+    """The HTTP client for one server. It holds the key, which it keeps out of every message."""
+
     def __init__(self, config: ModelConfig, url: str) -> None:
         self._url, self._timeout = url, config.timeout
         self._key = os.environ.get(config.api_key_env, "").strip()

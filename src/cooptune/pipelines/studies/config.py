@@ -15,6 +15,8 @@ from cooptune.games.opponents import prepared_name
 
 
 class TrainedArm(Settings):
+    """An arm whose adapter the study trains, by how it differs from the study's settings."""
+
     traces: Several[str] = []
     """The trace files to mine for this arm, in place of the study's and of any generated ones."""
     generate: dict[str, Any] = {}
@@ -28,6 +30,8 @@ class TrainedArm(Settings):
 
 
 class Fingerprint(Settings):
+    """A grid of prepared histories. The model makes one move after each."""
+
     defections: OneOrMore[NonNegativeInt]
     """How many rounds in a row the partners defected."""
     ago: OneOrMore[PositiveInt]
@@ -35,6 +39,8 @@ class Fingerprint(Settings):
 
 
 class StudyConfig(EvalConfig):
+    """The settings of `study`: those of an evaluation, and the adapters to train for it."""
+
     trained: dict[Name, TrainedArm | None] = {}
     """Arms to mine and train for, by name. A given adapter stands in for the arm `adapter`."""
     traces: Several[str] = []
@@ -62,5 +68,6 @@ class StudyConfig(EvalConfig):
 
 
 def load_study(name: str | Path, overrides: Mapping[str, Any]) -> StudyConfig:
+    """A bundled study or a file, with `overrides` laid over it."""
     values = merge(read_bundled("study", name, CONFIGS / "studies"), overrides)
     return StudyConfig.build(values, str(name))

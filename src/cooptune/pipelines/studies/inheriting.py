@@ -18,7 +18,7 @@ _OF_A_MODEL = ("name", "revision", "device", "dtype", "load_in_4bit", "chat_temp
 
 
 def inherited_training(given: Manifest, base: str) -> dict[str, Any]:
-    """`base` names the model that the study trains."""
+    """The training settings of a given adapter. `base` names the model that the study trains."""
     model = _without_host(given.config["model"])
     revision = given.model_revision or model.get("revision") or ""
     is_on_hub = model["name"] == base and not revision.startswith("local-")
@@ -27,7 +27,10 @@ def inherited_training(given: Manifest, base: str) -> dict[str, Any]:
 
 
 def as_begun(settings: TrainConfig, folder: Path) -> TrainConfig:
-    """Format version 1 began its controls with no revision in their settings, and they resume."""
+    """The settings under which a control in `folder` resumes.
+
+    Format version 1 began its controls with no revision in their settings.
+    """
     earlier = Manifest.read(folder)
     if not earlier or earlier.model_revision != settings.model.revision:
         return settings
@@ -36,7 +39,7 @@ def as_begun(settings: TrainConfig, folder: Path) -> TrainConfig:
 
 
 def inherited_mining(given: Manifest, chosen: dict[str, Any]) -> dict[str, Any]:
-    """`chosen` has the user's own mining settings, which will be laid over these."""
+    """The mining settings of a given adapter. The user's own, `chosen`, will be laid over them."""
     config = dict((given.summary["mining"] or {})["config"])
     config |= {"prompt": from_record(config.get("prompt", {})), "budget": {}}
     if config.get("scorer", "lexicon") not in SCORERS and "scorer" not in chosen:

@@ -35,8 +35,8 @@ ARMS = "arms"
 
 
 @dataclass(frozen=True)
-class Training:
-    """What is to be done for one arm."""
+class TrainingPlan:
+    """The plan for one trained arm: its traces, its mining, and a config for each training seed."""
 
     traces: list[str]
     generating: GenerateConfig | None
@@ -46,7 +46,8 @@ class Training:
     """The hash of the rows that a given adapter was trained on."""
 
 
-def plan_training(study: StudyConfig) -> dict[str, Training]:
+def plan_training(study: StudyConfig) -> dict[str, TrainingPlan]:
+    """The plan of each arm that the study trains, by its name."""
     arms = {name: arm for name, arm in study.trained.items() if arm}
     given = _manifest_of_given(study) if arms else None
     mined = inherited_mining(given, study.mine) if given else {}
@@ -75,7 +76,7 @@ def plan_training(study: StudyConfig) -> dict[str, Training]:
         if not arm.traces and (wanted := merge(study.generate, arm.generate)):
             wanted = merge({"prompt": chosen_prompt}, wanted)
             generating = GenerateConfig.build(wanted, f"generate of the arm {name}")
-        plans[name] = Training(
+        plans[name] = TrainingPlan(
             arm.traces or study.traces or ([] if generating else ["starter"]),
             generating,
             MineConfig.build(merge(mining, arm.mine), f"mine of the arm {name}"),
@@ -100,17 +101,18 @@ def _manifest_of_given(study: StudyConfig) -> Manifest | None:
 
 
 def adapter_folder(output: Path, arm: str, settings: TrainConfig) -> Path:
+    """Where a study keeps the adapter of one arm and training seed."""
     return output / ARMS / arm / f"seed{settings.seed}"
 
 
-def generated_folder(output: Path, plan: Training, plans: dict[str, Training]) -> Path:
-    """Arms with one teacher share its traces, which a model is paid for once."""
+def generated_folder(output: Path, plan: TrainingPlan, plans: dict[str, TrainingPlan]) -> Path:
+    """Where an arm's generated traces are. Arms with one teacher share them, to pay once."""
     first = next(arm for arm, other in plans.items() if other.generating == plan.generating)
     return output / ARMS / first / "generated"
 
 
-def planned_evaluation(study: StudyConfig, plans: dict[str, Training]) -> EvalConfig:
-    """With an arm for each adapter that is yet to be trained."""
+def planned_evaluation(study: StudyConfig, plans: dict[str, TrainingPlan]) -> EvalConfig:
+    """The study's evaluation, with an arm for each adapter that is yet to be trained."""
     config = study.evaluation()
     arms = {}
     for name, plan in plans.items():
@@ -124,6 +126,7 @@ def planned_evaluation(study: StudyConfig, plans: dict[str, Training]) -> EvalCo
 
 
 def run_study(study: StudyConfig, output: Path) -> Path:
+    """Mine, train and evaluate what `output` does not hold yet, and return that folder."""
     with shared_by_stages(study.budget, output):
         return _run_stages(study, output)
 
@@ -165,7 +168,7 @@ def _run_stages(study: StudyConfig, output: Path) -> Path:
     return evaluate_trained(config, adapters, output)
 
 
-def _mine(name: str, plan: Training, output: Path, plans: dict[str, Training]) -> Path:
+def _mine(name: str, plan: TrainingPlan, output: Path, plans: dict[str, TrainingPlan]) -> Path:
     log.info("Mining for the arm %s.", name)
     config = plan.mining
     if config.judge:  # The arms share their candidates, so each is judged once.

@@ -70,6 +70,8 @@ def _parsed(text: str, column: str) -> Any:
 
 
 class Columns:
+    """Turns a row with anyone's column names into a `Trace`."""
+
     def __init__(self, config: ReadConfig) -> None:
         self._config = config
         self._mapped: dict[str, list[str]] = {

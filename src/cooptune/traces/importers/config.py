@@ -33,6 +33,8 @@ TraceField = Literal[
 
 
 class ReadConfig(Settings):
+    """How to read other people's traces: which column is which, and what their words mean."""
+
     columns: dict[TraceField, Several[str]] = {}
     """Which column holds a field, such as `columns.response=text`. Give one for each player where
     a row has several, or `[]` to ignore a field."""

@@ -25,6 +25,8 @@ _DELIMITERS = ",;\t|"
 
 @dataclass(frozen=True)
 class Row:
+    """One record of a source, with its place there for messages."""
+
     number: int
     content: Any
     """A dict; or a line of JSON, which is parsed only if the row is wanted; or a `Fault`."""
@@ -57,10 +59,12 @@ class Table:
 
 
 def suffix_of(path: Path) -> str:
+    """The suffix that tells a file's format, under any `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def too_large(place: str) -> CooptuneError:
+    """The error for a record beyond `MAX_RECORD`."""
     return CooptuneError(
         f"{place} is over the limit of {MAX_RECORD:,} characters for one record. Shorten or "
         "delete it; if the line is a whole JSON array, name the file .json."
@@ -68,6 +72,7 @@ def too_large(place: str) -> CooptuneError:
 
 
 def file_rows(path: Path, table: Table) -> Iterator[Row]:
+    """The rows of a file, read one at a time in the format that its suffix names."""
     suffix = suffix_of(path)
     if suffix not in SUFFIXES:
         raise CooptuneError(

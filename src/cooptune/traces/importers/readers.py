@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatch
 
 from cooptune._core.errors import CooptuneError
+from cooptune._core.formatting import count
 from cooptune.traces.importers.columns import Columns
 from cooptune.traces.importers.config import ReadConfig
 from cooptune.traces.importers.formats import MAX_RECORD, Fault, Row, Table, too_large
@@ -62,7 +63,8 @@ class TraceFiles:
                 # The columns are wrong only if no row of the source has the right ones.
                 if unusable.get(source, True):
                     missing = self.columns.missing(self.columns.names_in(row.fields()))
-                    unusable[source] = missing and (unusable.get(source) or f"{place} {missing}")
+                    first_complaint = unusable.get(source) or f"{place} {missing}"
+                    unusable[source] = first_complaint if missing else None
                 trace = self._trace(source, row, player)
             except Fault as fault:
                 faults[f"{source.name}, {place}"] = str(fault)
@@ -76,7 +78,7 @@ class TraceFiles:
         for source, missing in unusable.items():
             if missing:
                 raise CooptuneError(f"{source}, {missing}")
-        self.warnings = notes + [f"Left out {count:,} {what}." for what, count in left_out.items()]
+        self.warnings = notes + [f"Left out {many:,} {what}." for what, many in left_out.items()]
         if faults:
             self._report(faults)
 
@@ -89,7 +91,7 @@ class TraceFiles:
         lines = [f"  {place}: {fault}" for place, fault in list(faults.items())[:BAD_ROWS_NAMED]]
         if len(faults) > BAD_ROWS_NAMED:
             lines.append(f"  and {len(faults) - BAD_ROWS_NAMED:,} more")
-        found = f"{len(faults):,} bad row{'s' * (len(faults) > 1)}:\n" + "\n".join(lines)
+        found = f"{count(len(faults), 'bad row')}:\n" + "\n".join(lines)
         if not self._config.skip_bad_rows:
             raise CooptuneError(f"{found}\nMend the file, or go on with --set skip_bad_rows=true.")
         self.warnings.append(f"Skipped {found}")

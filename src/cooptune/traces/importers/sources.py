@@ -22,6 +22,8 @@ HUB_PREFIX = "hf:"
 
 @dataclass(frozen=True)
 class FileSource:
+    """A file of traces."""
+
     path: Path
 
     def __str__(self) -> str:
@@ -40,7 +42,7 @@ class FileSource:
 
 @dataclass(frozen=True)
 class DatasetSource:
-    """`hf:OWNER/NAME[:SPLIT]`, or a folder that `save_to_disk` wrote. No split means all."""
+    """A data set on the Hub, as `hf:OWNER/NAME[:SPLIT]`, or in a folder from `save_to_disk`."""
 
     location: str
 

@@ -1,0 +1,191 @@
+"""Games, strategies, memory policies and scorers that are the user's own."""
+
+import json
+from functools import partial
+
+import pytest
+from planted import planted_server
+
+import cooptune
+from cooptune import CooptuneError, Game
+from cooptune.memory import MemoryConfig, Recollection
+
+STAG_HUNT = {
+    "id": "stag-hunt",
+    "players": 2,
+    "moves": {"stag": "hunt the stag", "hare": "hunt a hare"},
+    "cooperative": "stag",
+    "payoffs": {"stag stag": 4, "stag hare": 0, "hare stag": 3, "hare hare": 3},
+}
+SHORT = {"history": 9, "rounds": 4, "seeds": 1}
+ALTERNATE = """
+def alternate(game, history, seat, rng):
+    return game.defect if len(history) % 2 else game.cooperate
+"""
+
+
+@pytest.fixture(scope="module")
+def model():
+    with planted_server(base="copycat") as server:
+        yield server.model()
+
+
+def alternate(game, history, seat, rng):
+    return game.defect if len(history) % 2 else game.cooperate
+
+
+def defects_from(first, game, history, seat, rng):
+    return game.defect if len(history) + 1 >= first else game.cooperate
+
+
+def first_round_only(past, config):
+    return Recollection({1: past.history[0]} if past.history else {})
+
+
+def payoffs(result):
+    return list(result.traces.query("seat == 1").sort_values("round")["payoff"])
+
+
+def test_a_game_and_a_strategy_play_as_objects_and_as_files(model, command, tmp_path):
+    given = cooptune.play(
+        tmp_path / "objects", model=model, games=Game(**STAG_HUNT), opponent=alternate, **SHORT
+    )
+    # Stag and stag; stag against hare; it copies the hare; stag against hare.
+    assert payoffs(given) == [4, 0, 3, 0]
+    assert given.table[["game", "opponent"]].values.tolist() == [["stag-hunt", "alternate"]]
+
+    (tmp_path / "game.yaml").write_text(json.dumps(STAG_HUNT))
+    (tmp_path / "own.py").write_text(ALTERNATE)
+    flags = ["--game", tmp_path / "game.yaml", "--opponent", f"{tmp_path / 'own.py'}:alternate"]
+    flags += ["--model", "base", "--base-url", model["base_url"], "-o", tmp_path / "files"]
+    outcome = command("play", *flags, "--history", 9, "--rounds", 4, "--seeds", 1)
+    assert "This runs the Python code in" in outcome.err
+    assert cooptune.load(tmp_path / "files").table.equals(given.table)
+
+
+def test_a_folder_with_a_game_object_grows_and_refuses_other_payoffs(model, tmp_path):
+    play = partial(cooptune.play, tmp_path, model=model, **SHORT)
+    play(games=[Game(**STAG_HUNT), Game.load("trust")])
+    grown = play(games=["trust", Game(**STAG_HUNT), Game(**STAG_HUNT), "public-goods"])
+    assert set(grown.table["game"]) == {"stag-hunt", "trust", "public-goods"}
+    richer = Game(**STAG_HUNT | {"payoffs": STAG_HUNT["payoffs"] | {"stag stag": 5}})
+    with pytest.raises(CooptuneError, match="the game stag-hunt changed"):
+        play(games=["trust", richer, "public-goods"])
+    with pytest.raises(CooptuneError, match="is a bundled game's"):
+        play(games=Game(**STAG_HUNT | {"id": "trust"}))
+
+
+def test_the_next_command_carries_a_game_object_and_is_left_out_for_a_function(model, tmp_path):
+    from cooptune.analysis.run import Run
+    from cooptune.reporting.command import command
+
+    played = cooptune.play(tmp_path / "a", model=model, games=Game(**STAG_HUNT), **SHORT)
+    assert '"stag hare": 0' in command(Run.read(played.folder))
+    played = cooptune.play(tmp_path / "b", model=model, opponent=alternate, **SHORT)
+    assert command(Run.read(played.folder)) == ""
+
+
+def test_traces_of_a_game_object_are_mined_and_balanced(model, tmp_path):
+    game = Game(**STAG_HUNT)
+    with planted_server("The future matters.", base="cooperator") as server:
+        played = cooptune.play(tmp_path / "play", model=server.model(), games=game, **SHORT)
+    data = cooptune.mine(played, tmp_path / "data", game=game, balance=True, max_per_family=8)
+    assert sorted(data.table["response"].str[-4:]) == ["[A0]"] * 4 + ["[A1]"] * 4
+    assert cooptune.mine(played, data, config=data.config) == data
+
+
+def test_a_changed_strategy_does_not_extend_a_run(model, tmp_path):
+    play = partial(cooptune.play, tmp_path, model=model, games="trust", **SHORT)
+    play(opponent=partial(defects_from, 2))
+    assert len(play(opponent=[partial(defects_from, 2), "grim"]).table) == 2
+    with pytest.raises(CooptuneError, match="the strategy defects_from changed"):
+        play(opponent=[partial(defects_from, 3), "grim"])
+    with pytest.raises(CooptuneError, match="defects_from was passed as a Python function"):
+        cooptune.play(tmp_path, config=cooptune.load(tmp_path).config)
+
+
+def test_an_edited_file_is_read_again(model, tmp_path):
+    path, settings = tmp_path / "own.py", {"games": Game(**STAG_HUNT), **SHORT}
+    path.write_text(ALTERNATE)
+    cooptune.play(tmp_path / "a", model=model, opponent=f"{path}:alternate", **settings)
+    path.write_text(ALTERNATE.replace("% 2", "> 9"))
+    edited = cooptune.play(tmp_path / "b", model=model, opponent=f"{path}:alternate", **settings)
+    assert payoffs(edited) == [4, 4, 4, 4]
+
+
+def grim(game, history, seat, rng):
+    return True
+
+
+def says_yes(game, history, seat, rng):
+    return True
+
+
+@pytest.mark.parametrize(
+    ("opponent", "message"),
+    [
+        (lambda *unused: 0, "define it with `def`"),
+        (grim, "called 'grim' too"),
+        ([partial(defects_from, 1), partial(defects_from, 2)], "called 'defects_from' too"),
+        (says_yes, "says_yes returned True"),
+        ("absent.py:play", "absent.py"),
+    ],
+    ids=["lambda", "bundled name", "one name twice", "no move", "no file"],
+)
+def test_a_strategy_that_cannot_be_used_is_named(model, tmp_path, opponent, message):
+    with pytest.raises(CooptuneError, match=message):
+        cooptune.play(tmp_path, model=model, opponent=opponent, **SHORT)
+
+
+@pytest.mark.parametrize(
+    "memory",
+    [first_round_only, {"policy": first_round_only}, MemoryConfig(policy=first_round_only)],
+    ids=["function", "dict", "config"],
+)
+def test_a_policy_is_a_function_in_a_run_and_in_an_arm(model, tmp_path, memory):
+    settings = {"model": model, "games": Game(**STAG_HUNT), "opponent": alternate, **SHORT}
+    # It never sees a hare, so it never copies one.
+    assert payoffs(cooptune.play(tmp_path / "a", memory=memory, **settings)) == [4, 0, 4, 0]
+    in_arm = cooptune.play(tmp_path / "b", arms={"stuck": {"memory": memory}}, **settings)
+    assert payoffs(in_arm) == [4, 0, 4, 0]
+
+
+def test_a_study_takes_them_all(model, tmp_path):
+    config = cooptune.StudyConfig(
+        model=model, arms={"stuck": cooptune.ArmConfig(memory=first_round_only)}, **SHORT
+    )
+    result = cooptune.study(config, tmp_path, games=Game(**STAG_HUNT), opponent=alternate)
+    assert result.table.groupby("arm")["payoff"].mean().to_dict() == {"base": 1.75, "stuck": 2}
+
+
+def promises(response):
+    assert "[A0]" not in response
+    return response.count("promise") / 4
+
+
+ROWS = [{"prompt": "?", "response": f"{n} future{' promise' * n}.\n[A0]"} for n in range(5)]
+
+
+def test_a_scorer_filters_and_weights(tmp_path):
+    estimates = [row["estimate"] for row in cooptune.score(ROWS, scorer=promises)]
+    assert estimates == [0, 0.25, 0.5, 0.75, 1]
+    data = cooptune.mine(ROWS, tmp_path / "data", scorer=promises)
+    assert sorted(data.table["weight"]) == [0.5, 0.75, 1]
+    assert "own scorer" in [step["name"] for step in data.manifest.summary["funnel"]]
+    preview = tmp_path / "preview"
+    cooptune.publish(data, "me/rows", preview=preview)
+    assert "its author's own scorer" in (preview / "README.md").read_text("utf-8")
+    with pytest.raises(CooptuneError, match=r"len returned 9\. It must return a number"):
+        cooptune.score(ROWS, scorer=len)
+
+
+def test_a_manifest_does_not_choose_a_scorer(adapter, tiny, tmp_path):
+    import shutil
+
+    foreign = shutil.copytree(adapter, tmp_path / "foreign")
+    (tmp_path / "own.py").write_text("raise SystemExit('it ran')")
+    manifest = json.loads((foreign / "manifest.json").read_text())
+    manifest["summary"]["mining"]["config"]["scorer"] = f"{tmp_path / 'own.py'}:score"
+    (foreign / "manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(CooptuneError, match="may not choose code to run"):
+        cooptune.study("controls", tmp_path / "study", model=tiny, adapter=foreign)

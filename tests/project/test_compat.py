@@ -1,0 +1,63 @@
+"""The private names of other libraries that our `_compat.py` files use still do what we need.
+
+If one fails after an upgrade, mend that file before raising the library's cap in pyproject.toml.
+"""
+
+import inspect
+
+import datasets
+import pytest
+import torch
+from peft import LoraConfig, get_peft_model
+from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
+from trl import SFTTrainer
+
+from cooptune.models.local import _compat as of_models
+from cooptune.traces.importers._compat import dataset_fingerprint
+from cooptune.training import _compat as of_training
+from cooptune.training.lean_lora import LeanLinear
+
+pytestmark = pytest.mark.slow
+
+
+def test_torch_says_whether_the_cpu_has_bfloat16():
+    assert of_models.cpu_has_bfloat16() in (True, False)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+def test_torch_multiplies_by_packed_weights():
+    weight, bias, x = torch.randn(8, 4), torch.randn(8), torch.randn(3, 4)
+    product = of_models.packed_linear(x, of_models.pack_weight(weight, 3), bias)
+    torch.testing.assert_close(product, x @ weight.T + bias)
+
+
+def test_transformers_names_the_attention_in_use(tiny):
+    model = AutoModelForCausalLM.from_pretrained(tiny)
+    for name in ("eager", "sdpa"):
+        model.set_attn_implementation(name)
+        assert of_models.attention_of(model) == name
+
+
+def test_transformers_can_be_kept_to_one_gpu(tmp_path):
+    arguments = TrainingArguments(tmp_path, use_cpu=True)
+    arguments._n_gpu = 4
+    assert arguments.n_gpu == 4
+    of_training.use_one_gpu(arguments)
+    assert arguments.n_gpu == 1
+
+
+def test_trl_sends_its_telemetry_through_the_method_that_we_silence():
+    own = (each for each in SFTTrainer.__mro__ if issubclass(each, Trainer) and each is not Trainer)
+    assert any("self._send_telemetry()" in inspect.getsource(each) for each in own)
+
+
+def test_peft_wraps_layers_in_our_class():
+    config = LoraConfig(target_modules=["0"])
+    of_training.adapt_with(config, {torch.nn.Linear: LeanLinear})
+    tuned = get_peft_model(torch.nn.Sequential(torch.nn.Linear(2, 2)), config)
+    assert type(tuned.base_model.model[0]) is LeanLinear
+
+
+def test_datasets_fingerprints_the_content():
+    one, same, other = (datasets.Dataset.from_dict({"a": [value]}) for value in (1, 1, 2))
+    assert dataset_fingerprint(one) == dataset_fingerprint(same) != dataset_fingerprint(other)
