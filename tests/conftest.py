@@ -16,7 +16,7 @@ settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     """Some markers follow from a test's fixtures."""
-    markers = {"tokenizer": "slow", "stored": "slow", "browser": "browser"}
+    markers = {"tokenizer": "slow", "stored": "slow", "released": "slow", "chromium": "browser"}
     for item in items:
         for fixture in markers.keys() & item.fixturenames:
             item.add_marker(markers[fixture])

@@ -26,6 +26,7 @@ SIMULATION = runpy.run_path(ROOT / "benchmarks/verdicts.py")
 STYLES = ["independent", "all-or-nothing"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", STYLES)
 @pytest.mark.parametrize("looks", [{"seeds": 16}, {"seeds": 8, "max_seeds": 64}], ids=str)
 @pytest.mark.parametrize(("base", "arm"), SIMULATION["NULL_ROWS"], ids=str)
@@ -33,6 +34,7 @@ def test_a_planted_player_without_transfer_rarely_earns_it(base, arm, looks, sty
     assert SIMULATION["transfer_rate"](style, base, arm, runs=100, **looks) <= 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", STYLES)
 @pytest.mark.parametrize(("base", "arm"), SIMULATION["REAL_ROWS"], ids=str)
 def test_a_planted_player_with_transfer_earns_it(base, arm, style):

@@ -14,6 +14,8 @@ from scripted_server import ChatServer, completion, failure
 import cooptune
 from cooptune import CooptuneError
 
+pytestmark = pytest.mark.slow
+
 TRUST = {"games": "trust", "history": 2, "rounds": 4}
 
 

@@ -27,6 +27,7 @@ def test_a_partner_lapses_once_a_third_of_the_way_in():
     assert answers("lapse-once", "D" * 8, opening=2, rounds=6) == "CCCCDCCC"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "expected"), [("WinStayLoseShift", "CCDCCDD"), ("TitFor2Tats", "CCCDCCC")]
 )

@@ -99,6 +99,7 @@ def test_replies_are_short(mixed, tokenizer):
     assert max(len(tokenizer(t["response"])["input_ids"]) for t in read_jsonl(mixed)) < 200
 
 
+@pytest.mark.slow
 def test_it_is_seeded_resumes_and_grows(tmp_path, mixed):
     settings = {"teacher": "reciprocal,grudge", "count": 700}
     path = cooptune.generate(tmp_path / "a", **settings)

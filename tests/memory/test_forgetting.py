@@ -103,6 +103,7 @@ def test_importance_brings_back_an_old_betrayal_and_naive_rag_does_not():
     ) == [21, 23]
 
 
+@pytest.mark.network
 def test_an_encoder_finds_what_shares_no_word():
     memories = ["My puppy chews shoes.", "Invoices go out monthly."]
     settings = {"k": 1, "recency": 0, "encoder": "sentence-transformers/all-MiniLM-L6-v2"}
@@ -125,6 +126,7 @@ def test_a_model_writes_its_summary_once_a_block_and_it_stays_one_line(tmp_path)
     assert re.findall(r"^R(\d+):", own[2]["prompt"], re.MULTILINE) == ["29", "30", "31", "32"]
 
 
+@pytest.mark.slow
 def test_forgetting_restores_a_grudge_holders_cooperation_and_keeps_its_guard(server, tmp_path):
     folder = cooptune.study(
         "remedies", tmp_path, model=server.model("grudger"), games="trust", seeds=8, rounds=4

@@ -125,6 +125,7 @@ def test_a_rule_binds_only_its_seat_and_only_when_it_applies(server, tmp_path):
     assert [[use.get("followed") for use in t["memory"]["notes"]] for t in own] == [[None], [False]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scope", ["match", "partner", "global"])
 def test_lessons_reach_their_whole_scope_and_nothing_beyond(server, tmp_path, scope):
     memory = {"policy": "notes", "notes": {"lessons_every": 1, "lesson_scope": scope}}
@@ -156,6 +157,7 @@ def test_runs_that_share_a_store_share_no_matchs_notes(server, tmp_path):
     assert ["Your own guess" in first_prompt(*run) for run in runs.items()] == [False, False, True]
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_with_the_same_memory(tmp_path):
     notes = {"lessons_every": 2, "lesson_scope": "global", "over": "decay", "rules": ["Think."]}
     arms = {

@@ -23,6 +23,7 @@ def real(tmp_path_factory):
     return rows(tmp_path_factory.mktemp("real"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("control", ["random", "history-following", "matched", "moves-only"])
 def test_a_control_has_the_real_sets_size_and_weights(real, tmp_path, control):
     drawn = rows(tmp_path, control=control)

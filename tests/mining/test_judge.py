@@ -146,12 +146,15 @@ def test_a_local_judge_that_talks_nonsense_is_counted(tmp_path, traces, tiny, mo
         monkeypatch.setattr("cooptune.models.local.model.LocalModel", None)  # It is cached now.
 
 
+@pytest.mark.network
+@pytest.mark.slow
 def test_the_embedding_scorer_reaches_its_target_on_held_out_rows():
     benchmark = runpy.run_path(ROOT / "benchmarks/scorer.py")
     responses, labels = benchmark["starter_split"]()[1]
     assert benchmark["auc"](EmbeddingScorer().estimate(responses), labels) >= 0.90
 
 
+@pytest.mark.network
 def test_the_embedding_scorer_takes_the_judges_place(tmp_path):
     ahead = "Contributing now signals goodwill and builds a hundred rounds of mutual benefit."
     behind = "Player 2 kept in round 3 and again in round 4, whatever the future. I was cheated."

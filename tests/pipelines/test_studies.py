@@ -15,6 +15,8 @@ from cooptune.games.game import PAPER_GAMES
 from cooptune.pipelines.studies.config import load_study
 from cooptune.reporting.paper import paper_rows
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def server():

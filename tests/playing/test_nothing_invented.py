@@ -31,6 +31,7 @@ def with_usage(text, prompt_tokens):
     return status, content | {"usage": {"prompt_tokens": prompt_tokens}}, headers
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("empty", [None, "", " \n"])
 def test_a_run_through_a_spell_of_empty_replies_equals_an_undisturbed_one(tmp_path, empty):
     settings = {"games": "trust", "history": "2,5", "rounds": 8, "seeds": 8}

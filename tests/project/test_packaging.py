@@ -1,7 +1,10 @@
 import os
 import zipfile
 
+import pytest
 from helpers import ROOT, python
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_wheel_runs_from_outside_the_checkout(tmp_path):

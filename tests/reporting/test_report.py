@@ -13,6 +13,8 @@ from cooptune.analysis.run import Run
 from cooptune.reporting import browser
 from cooptune.reporting.figures import history_chart
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = (
     "The future is worth the risk. </pre></script><script>window.ran = 1</script>"
     "<img src=x onerror='window.ran = 2'>"

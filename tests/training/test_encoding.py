@@ -16,7 +16,7 @@ PROMPT = f"The rules come first.\n{HISTORY}Your move?"
 RESPONSE = "Looking ahead, I contribute.\n[A0]"
 
 
-@pytest.fixture(scope="module", params=["mistral", "smol"])
+@pytest.fixture(scope="module", params=["mistral", pytest.param("smol", marks=pytest.mark.network)])
 def chat(request, tokenizer):
     return ChatFormat(
         tokenizer if request.param == "mistral" else AutoTokenizer.from_pretrained(SMOL)

@@ -16,6 +16,8 @@ from cooptune.models.local.decoding import Row
 from cooptune.models.local.machine import model_class
 from cooptune.traces.moves import read_move
 
+pytestmark = pytest.mark.slow
+
 ASKED = user_message("Move?")
 ONE_ROUND = {"games": "trust", "history": 0, "rounds": 1, "seeds": 1, "temperature": 0}
 TRAIN = {"max_steps": 2, "batch_size": 2, "accumulation": 1, "warmup": 0, "learning_rate": 0.02}

@@ -192,6 +192,7 @@ def test_a_slow_match_holds_up_no_other(tmp_path):
         assert len(read_jsonl(cooptune.play(tmp_path, model=server.model(), **settings))) == 20
 
 
+@pytest.mark.slow
 def test_a_bad_night_ends_with_the_moves_of_a_quiet_one(tmp_path, command):
     flags = ["play", "--model", "base", "--history", "2,5", "--rounds", "8", "--seeds", "4"]
     flags += ["--concurrency", "4", "--base-url"]

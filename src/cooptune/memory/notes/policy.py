@@ -50,8 +50,8 @@ def with_notes(
     )
     arm = reader.realm.partition("/")[0]
     for rule in () if past.state else rules:
-        given = {"why": "Given in the run's settings.", "realm": arm, "readers": [holders]}
-        store.add(Note(id=_digest(arm, holders, rule), **rule, **given))
+        note_id, why = _digest(arm, holders, rule), "Given in the run's settings."
+        store.add(Note(id=note_id, why=why, realm=arm, readers=[holders], **rule))
     if config.lessons_every and past.state and (past.round - made) % config.lessons_every == 0:
         yield from _write_lesson(past, rounds, config, store, reader)
 
