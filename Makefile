@@ -20,7 +20,8 @@ docs: .venv/installed-dev
 	PATH="$(BIN):$$PATH" mkdocs build
 
 notebooks: .venv/installed-dev
-	PATH="$(CURDIR)/$(BIN):$$PATH" TQDM_DISABLE=1 jupyter execute --inplace notebooks/*.ipynb
+	PATH="$(CURDIR)/$(BIN):$$PATH" TQDM_DISABLE=1 PYTHONWARNINGS="ignore:IProgress not found" \
+		jupyter execute --inplace notebooks/*.ipynb
 
 gpu-check: .venv/installed-dev
 	$(BIN)/python benchmarks/gpu_check.py

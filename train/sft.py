@@ -15,6 +15,7 @@ from cooptune import cli
 
 
 def train(recipe: cooptune.Recipe, output: Path) -> cooptune.Result:
+    recipe.check(output, until="train")  # A missing GPU shows now, and not after mining.
     # Plays or generates any traces that the recipe asks for, and mines them into DIR/data.
     data = cooptune.run(recipe, output, until="mine")
     # A keyword replaces the recipe's value: try `learning_rate=1e-4`.

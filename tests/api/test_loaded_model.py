@@ -86,8 +86,30 @@ def test_what_cannot_be_borrowed_is_named(model, tokenizer, tmp_path):
         "does not continue text": {"model": model.model},
         "the loaded model's is float32": {"model": {"name": model, "dtype": "bfloat16"}},
         "drop base_url": {"model": {"name": model, "base_url": "http://localhost:1/v1"}},
+        "give the tokenizer itself": {"model": model, "tokenizer": "some/name"},
+        "is not a transformers model": {"model": (tokenizer, model)},
         "already loaded": {"model": "some/name", "tokenizer": tokenizer},
     }
     for message, settings in cases.items():
         with pytest.raises(CooptuneError, match=message):
             cooptune.play(tmp_path, **settings, **PLAY)
+
+
+def test_it_is_not_taken_for_the_folder_that_it_was_loaded_from(model, tiny, tmp_path):
+    model.lm_head.weight.data *= -1
+    named = {"name": str(tiny)}
+    alone = cooptune.play(tmp_path / "alone", model=named, **PLAY)
+    mixed = cooptune.play(tmp_path / "mixed", model=named, seats={2: {"model": model}}, **PLAY)
+    first = [
+        each.traces.query("round == 1").set_index("seat")["response"] for each in (alone, mixed)
+    ]
+    assert list(first[0] == first[1]) == [True, False]
+    with pytest.raises(CooptuneError, match="was passed as a loaded model"):
+        cooptune.play(tmp_path / "again", config=mixed.config)
+    assert cooptune.play(mixed.folder, config=mixed.config, seats={2: {"model": model}}) == mixed
+
+
+def test_one_changed_weight_changes_its_revision(model):
+    before = open_base(cooptune.ModelConfig(name=model)).revision
+    model.lm_head.weight.data[777, 33] = 0
+    assert open_base(cooptune.ModelConfig(name=model)).revision != before

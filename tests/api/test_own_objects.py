@@ -1,14 +1,18 @@
 """Games, strategies, memory policies and scorers that are the user's own."""
 
 import json
-from functools import partial
+import shutil
+from functools import cache, partial
 
 import pytest
 from planted import planted_server
 
 import cooptune
 from cooptune import CooptuneError, Game
+from cooptune._core.fingerprints import function_digest
+from cooptune.analysis.run import Run
 from cooptune.memory import MemoryConfig, Recollection
+from cooptune.reporting.command import command as next_command
 
 STAG_HUNT = {
     "id": "stag-hunt",
@@ -76,20 +80,18 @@ def test_a_folder_with_a_game_object_grows_and_refuses_other_payoffs(model, tmp_
 
 
 def test_the_next_command_carries_a_game_object_and_is_left_out_for_a_function(model, tmp_path):
-    from cooptune.analysis.run import Run
-    from cooptune.reporting.command import command
-
     played = cooptune.play(tmp_path / "a", model=model, games=Game(**STAG_HUNT), **SHORT)
-    assert '"stag hare": 0' in command(Run.read(played.folder))
+    assert '"stag hare": 0' in next_command(Run.read(played.folder))
     played = cooptune.play(tmp_path / "b", model=model, opponent=alternate, **SHORT)
-    assert command(Run.read(played.folder)) == ""
+    assert next_command(Run.read(played.folder)) == ""
 
 
-def test_traces_of_a_game_object_are_mined_and_balanced(model, tmp_path):
+@pytest.mark.parametrize("key", ["game", "games"])
+def test_traces_of_a_game_object_are_mined_and_balanced(key, tmp_path):
     game = Game(**STAG_HUNT)
     with planted_server("The future matters.", base="cooperator") as server:
         played = cooptune.play(tmp_path / "play", model=server.model(), games=game, **SHORT)
-    data = cooptune.mine(played, tmp_path / "data", game=game, balance=True, max_per_family=8)
+    data = cooptune.mine(played, tmp_path / "data", balance=True, max_per_family=8, **{key: game})
     assert sorted(data.table["response"].str[-4:]) == ["[A0]"] * 4 + ["[A1]"] * 4
     assert cooptune.mine(played, data, config=data.config) == data
 
@@ -180,8 +182,6 @@ def test_a_scorer_filters_and_weights(tmp_path):
 
 
 def test_a_manifest_does_not_choose_a_scorer(adapter, tiny, tmp_path):
-    import shutil
-
     foreign = shutil.copytree(adapter, tmp_path / "foreign")
     (tmp_path / "own.py").write_text("raise SystemExit('it ran')")
     manifest = json.loads((foreign / "manifest.json").read_text())
@@ -189,3 +189,47 @@ def test_a_manifest_does_not_choose_a_scorer(adapter, tiny, tmp_path):
     (foreign / "manifest.json").write_text(json.dumps(manifest))
     with pytest.raises(CooptuneError, match="may not choose code to run"):
         cooptune.study("controls", tmp_path / "study", model=tiny, adapter=foreign)
+
+
+def compiled(source):
+    """As typed at a prompt, where there is no source to read."""
+    exec(source, names := {"__name__": "prompt", "cache": cache, "partial": partial})
+    return names["f"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def make(rounds):\n    return lambda: rounds\nf = make([0, {}])",
+        "def f(*, after={}): return after",
+        "f = partial(dict, key{}=1)",
+        "@cache\ndef f(): return {}",
+        "def f(xs): return sum(x + {} for x in xs)",
+        "LIMIT = {}\ndef f(): return LIMIT",
+        "def helper(): return {}\ndef f(): return helper() or f()",
+        "class C:\n    def __call__(self): return self.at\nf = C()\nf.at = {{'b', {}}}",
+    ],
+)
+def test_a_functions_digest_follows_what_changes_it_and_nothing_else(source):
+    one, same, other = (function_digest(compiled(source.format(n))) for n in (1, 1, 2))
+    assert one == same != other
+
+
+def test_an_edit_does_not_reach_a_running_match(model, tmp_path):
+    path = tmp_path / "own.py"
+    path.write_text(
+        "from pathlib import Path\nfrom cooptune.memory import Recollection\n"
+        "def spoils(past, config):\n"
+        "    Path(config.options['file']).write_text('broken(')\n"
+        "    return Recollection(past.window())\n"
+    )
+    memory = {"policy": f"{path}:spoils", "options": {"file": str(path)}}
+    assert len(cooptune.play(tmp_path / "a", model=model, memory=memory, **SHORT).traces) == 12
+    with pytest.raises(CooptuneError, match="SyntaxError"):
+        cooptune.play(tmp_path / "b", model=model, memory=memory, **SHORT)
+
+
+def test_a_changed_copy_of_a_game_pays_its_own_payoffs(model, tmp_path):
+    richer = {"payoffs": STAG_HUNT["payoffs"] | {"stag stag": 40}}
+    games = [Game(**STAG_HUNT).model_copy(update=richer)]
+    assert payoffs(cooptune.play(tmp_path, model=model, games=games, **SHORT)) == [40] * 4

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +12,7 @@ from planted import planted_server
 
 import cooptune
 from cooptune import CooptuneError
+from cooptune._api.options import configured
 
 PLAY = {"games": "trust", "history": 2, "rounds": 3, "seeds": 12}
 
@@ -152,3 +154,40 @@ def test_a_manifest_is_checked_against_its_types(tmp_path, change, message):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(CooptuneError, match=message):
         cooptune.load(tmp_path)
+
+
+def test_seats_and_arms_follow_keywords_that_are_laid_over_a_config():
+    config = cooptune.PlayConfig(
+        model="a",
+        memory={"policy": "decay", "recent": 3},
+        seats={2: {"adapter": "z"}, 3: {"model": "c"}},
+        arms={"short": {"memory": {"length": 1}}, "other": {"memory": "summary"}},
+    )
+    for given in (config, cooptune.PlayConfig.build(config.model_dump())):
+        assert configured(cooptune.PlayConfig, given).model_dump() == config.model_dump()
+        model = {"name": "b", "dtype": "float32"}
+        changed = configured(cooptune.PlayConfig, given, model=model, memory="retrieval")
+        seats = [(seat.model.name, seat.model.dtype) for seat in changed.seats.values()]
+        assert seats == [("b", "float32"), ("c", "float32")]
+        arms = [(arm.memory.policy, arm.memory.recent) for arm in changed.arms.values()]
+        assert arms == [("retrieval", 3), ("summary", 3)]
+
+
+def test_a_recipe_that_is_built_in_python_hands_on_its_model_and_prompt(tmp_path):
+    recipe = cooptune.Recipe(model=tmp_path, prompt={"order": "paper"}, traces=["starter"])
+    assert (recipe.train.model.name, recipe.eval.prompt.order) == (str(tmp_path), "paper")
+
+
+def test_a_manifests_arm_does_not_choose_a_file_to_read(server, tmp_path):
+    arms = {"terse": {"prompt": {"reasoning": False}}}
+    played = cooptune.play(tmp_path, model=server.model(), arms=arms, rounds=1, seeds=1)
+    manifest = json.loads((tmp_path / "manifest.json").read_text())
+    for section in ("config", "summary"):
+        manifest[section]["arms"]["terse"]["prompt"]["template"] = str(tmp_path / "absent")
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    assert played.config.arms["terse"].prompt["template"] is None and len(played.table)
+
+
+def test_load_prefers_a_folders_own_report_to_a_run_inside_it(evaluated, tmp_path):
+    shutil.copytree(evaluated, tmp_path / "eval")
+    assert cooptune.load(cooptune.report(evaluated, tmp_path, export=False)) == tmp_path

@@ -1,6 +1,7 @@
 """Reading a stage's folder into tables and findings, for `Result`."""
 
 import io
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from cooptune._core.errors import CooptuneError
+from cooptune._core.own_code import GIVEN_PREFIX
 from cooptune._core.pages import render
 from cooptune._core.settings import Settings
 from cooptune._core.storage.files import read_json, read_text
@@ -22,8 +24,9 @@ from cooptune.benchmarks.memsyco.config import MemSycoConfig
 from cooptune.benchmarks.retention import RetentionConfig
 from cooptune.generating.config import GenerateConfig
 from cooptune.mining.config import MineConfig
+from cooptune.models.config import LOADED
 from cooptune.playing.config import PlayConfig
-from cooptune.prompts.config import from_record
+from cooptune.prompts.config import with_recorded_prompt
 from cooptune.reporting.account import Account
 from cooptune.reporting.files import COMPARISONS, FINDINGS, RESULTS, SCORECARD
 from cooptune.reporting.findings import Finding, findings_of
@@ -75,10 +78,18 @@ class Contents:
         return Run.read(self.folder)
 
     def config(self) -> Settings:
-        values = dict(self.manifest.config)
-        if "prompt" in values:
-            values["prompt"] = from_record(values["prompt"])
-        return _CONFIGS[self.manifest.stage].build(values, str(self.folder))
+        manifest = self.manifest
+        values = with_recorded_prompt(deepcopy(manifest.config))
+        for name, arm in values.get("arms", {}).items():
+            values["arms"][name] = arm and with_recorded_prompt(arm)
+        models = [(values.get("model") or values.get("teacher"), manifest.model_revision)]
+        for number, seat in values.get("seats", {}).items():
+            models.append((seat["model"], manifest.inputs.get(f"model in seat {number}")))
+        for model, identity in models:
+            # Its name alone would fetch other weights than those that were passed in.
+            if LOADED in (identity or ""):
+                model["name"] = GIVEN_PREFIX + model["name"]
+        return _CONFIGS[manifest.stage].build(values, str(self.folder))
 
     def table(self) -> pd.DataFrame:
         if self.has_current_report:

@@ -56,7 +56,9 @@ def given(*, tokenizer: Any = None, **keywords: Any) -> dict[str, Any]:
     if tokenizer is not None:
         model = model_section(merge({}, settings).get("model"))
         if not isinstance(model, dict) or "name" not in model:
-            raise CooptuneError("`tokenizer` goes with a loaded model. Give that as `model`.")
+            raise CooptuneError(
+                "`tokenizer` goes with `model`. For a teacher or a judge, give (model, tokenizer)."
+            )
         settings["model"] = model | {"name": (model["name"], tokenizer)}
     return settings
 

@@ -18,7 +18,7 @@ from cooptune.pipelines import recipes
 from cooptune.pipelines.recipes import Recipe
 
 
-def load_recipe(name: Location, overrides: Sequence[str] = (), **settings: Any) -> Recipe:
+def load_recipe(name: Location, overrides: str | Sequence[str] = (), **settings: Any) -> Recipe:
     """Read and check a recipe, and run nothing.
 
     Args:
@@ -29,7 +29,8 @@ def load_recipe(name: Location, overrides: Sequence[str] = (), **settings: Any) 
     Returns:
         The settings of every stage. Each can be passed to its function as `config`.
     """
-    return recipes.load_recipe(fspath(name), merge(settings, parse_overrides(overrides)))
+    assigned = parse_overrides([overrides] if isinstance(overrides, str) else overrides)
+    return recipes.load_recipe(fspath(name), merge(given(**settings), assigned))
 
 
 def run(

@@ -126,13 +126,13 @@ def load(folder: str | PathLike[str]) -> Result:
     from cooptune._api.contents import Contents
 
     place = Result(folder).folder
+    if not Manifest.read(place) and Contents(place).has_current_report:
+        return Result(place)  # A report on runs that lie elsewhere.
     for candidate in (place, *(place / name for name in _STAGES_OF_A_RECIPE)):
         if manifest := Manifest.read(candidate):
             if not manifest.complete:
                 raise CooptuneError(f"{candidate} is unfinished. Run it again to resume.")
             return Result(candidate / _RETURNED_FILES.get(manifest.stage, ""))
-    if Contents(place).has_current_report:
-        return Result(place)
     raise CooptuneError(
         f"{folder} holds no run of cooptune's. Give the folder that a command or function wrote."
     )

@@ -5,8 +5,6 @@ A manifest holds settings as text. So own code is named by text, as `FILE.py:FUN
 runs anything. Only `load_function` does.
 """
 
-import hashlib
-import inspect
 import logging
 import pkgutil
 import re
@@ -19,6 +17,7 @@ from typing import Annotated, Any, Self
 from pydantic import PlainSerializer, PlainValidator
 
 from cooptune._core.errors import CooptuneError
+from cooptune._core.fingerprints import function_digest
 from cooptune._core.storage.files import sha256
 
 log = logging.getLogger(__name__)
@@ -84,14 +83,14 @@ def load_function(reference: str, setting: str) -> Callable[..., Any]:
         )
     try:
         if file := _file_of(reference):
-            found = _run_file(file.resolve(), file.read_bytes())[function_name(reference)]
+            found = _run_file(file.resolve())[function_name(reference)]
         else:
             found = pkgutil.resolve_name(reference)
-    except (OSError, ImportError, KeyError, AttributeError, ValueError, SyntaxError) as error:
+    except Exception as error:
         raise CooptuneError(
             f"{setting}: cannot load {reference} ({type(error).__name__}: {error}). Give "
             "FILE.py:FUNCTION, or MODULE:FUNCTION for an installed module."
-        ) from None
+        ) from error
     if not callable(found):
         raise CooptuneError(f"{setting}: {reference} is not a function.")
     return found
@@ -103,44 +102,20 @@ def _file_of(reference: str) -> Path | None:
 
 
 @cache
-def _run_file(path: Path, content: bytes) -> dict[str, Any]:
-    """`content` is in the cache's key, so that a file edited in a long session runs anew."""
+def _run_file(path: Path) -> dict[str, Any]:
     return runpy.run_path(str(path))
 
 
-def code_digest(reference: str, setting: str) -> str:
-    """A hash by which a folder knows the code again, so that an edit cannot extend an old run.
+def forget_loaded_files() -> None:
+    """Call it as a stage begins. An edit then reaches the next stage, and never a running one."""
+    _run_file.cache_clear()
 
-    It covers a whole file. Of a function it covers the source and the plain values bound to it,
-    and not the globals or other functions that it uses.
-    """
+
+def code_digest(reference: str, setting: str) -> str:
+    """A hash by which a folder knows the code again, so that an edit cannot extend an old run."""
     if file := _file_of(reference):
         return sha256(file)
-    code = load_function(reference, setting)
-    bound: list[Any] = []
-    if isinstance(code, partial):
-        bound += [*code.args, *code.keywords.values()]
-        code = code.func
-    if inspect.ismethod(code):
-        bound += getattr(code.__self__, "__dict__", {}).values()
-    elif inspect.isfunction(code):
-        bound += [*(code.__defaults__ or ()), *inspect.getclosurevars(code).nonlocals.values()]
-    else:
-        bound += getattr(code, "__dict__", {}).values()
-        code = type(code).__call__
-    plain = [each for each in bound if isinstance(each, str | int | float | None)]
-    return hashlib.sha256(repr([_source_of(code), plain]).encode()).hexdigest()
-
-
-def _source_of(function: Any) -> object:
-    try:
-        return inspect.getsource(function)
-    except (OSError, TypeError):  # It was typed at a prompt, or is built in.
-        compiled = getattr(function, "__code__", None)
-        constants = [
-            each for each in getattr(compiled, "co_consts", ()) if not inspect.iscode(each)
-        ]
-        return compiled and (compiled.co_code, compiled.co_names, constants)
+    return function_digest(load_function(reference, setting))
 
 
 def announce_code(references: Iterable[str]) -> None:

@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar, get_args
 
 import yaml
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from cooptune._core.errors import CooptuneError, unknown
 from cooptune._core.own_code import Given
@@ -25,13 +33,17 @@ class Change(Enum):
     MAY_GROW = "may grow"
 
 
+def _as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
 def _as_list(value: Any) -> Any:
     if isinstance(value, Given):
         return [value]
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
     if isinstance(value, list | tuple):
-        return [os.fspath(each) if isinstance(each, os.PathLike) else each for each in value]
+        return list(map(_as_text, value))
     if isinstance(value, Mapping | BaseModel) or callable(value):
         return [value]
     return [str(value)] if isinstance(value, int | float) else value
@@ -54,9 +66,20 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _paths_as_text(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        return {key: _as_text(value) for key, value in values.items()}
+
+    def _as_given(self) -> dict[str, Any]:
+        """The keys that were set, from which the same settings can be built again."""
+        return {key: value for key, value in self if key in self.model_fields_set}
+
     @classmethod
     def of(cls, **values: Any) -> Self:
-        """Like the constructor, but takes paths, and raises `CooptuneError` for a mistake."""
+        """Like the constructor, but raises `CooptuneError` for a mistake."""
         return cls.build(_plain(values))
 
     @classmethod
@@ -96,7 +119,7 @@ def _model_in(annotation: Any) -> type[BaseModel] | None:
     return next(filter(None, map(_model_in, get_args(annotation))), None)
 
 
-def merge(base: Mapping[str, Any] | BaseModel, changes: Mapping[str, Any]) -> dict[str, Any]:
+def merge(base: Mapping[str, Any] | Settings, changes: Mapping[str, Any]) -> dict[str, Any]:
     """`base` with `changes` laid over it, section by section."""
     merged = _plain(base)
     for key, new in _plain(changes).items():
@@ -106,12 +129,14 @@ def merge(base: Mapping[str, Any] | BaseModel, changes: Mapping[str, Any]) -> di
         if key == "memory" and dict in (type(old), type(new)):
             old, new = memory_section(old), memory_section(new)
         both_sections = isinstance(old, dict) and isinstance(new, dict)
-        merged[key] = merge(old, new) if both_sections else new
+        is_one_value = key in ("game", "games")  # A game's moves never mix with another's.
+        merged[key] = merge(old, new) if both_sections and not is_one_value else new
     return merged
 
 
 def model_section(value: Any) -> Any:
     """`model: x` is short for `model: {name: x}`, where x is a name or a loaded model."""
+    value = _as_text(value)
     return {"name": value} if isinstance(value, str | tuple) or callable(value) else value
 
 
@@ -122,11 +147,11 @@ def memory_section(value: Any) -> Any:
 
 def _plain(value: Any) -> Any:
     """Settings as nested dicts. A config object gives only the keys that were set in it."""
-    if isinstance(value, BaseModel):
-        value = {key: each for key, each in value if key in value.model_fields_set}
+    if isinstance(value, Settings):
+        value = value._as_given()  # noqa: SLF001 (it is this module's own)
     if isinstance(value, Mapping):
         return {str(key): _plain(each) for key, each in value.items()}
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+    return _as_text(value)
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from cooptune.analysis.ranking import Standing, ranking
 from cooptune.analysis.results import Results
 from cooptune.games.opponents import opponent_name
 from cooptune.playing.arms import ArmConfig
+from cooptune.prompts.config import with_recorded_prompt
 from cooptune.traces.log import TRACES
 
 
@@ -55,7 +56,10 @@ class Run:
             )
         played, summary = manifest.config, manifest.summary
         config = VerdictConfig.build({**played.get("verdicts", {}), **(margins or {})})
-        arms = {name: ArmConfig.build(arm) for name, arm in summary["arms"].items()}
+        arms = {
+            name: ArmConfig.build(with_recorded_prompt(arm))
+            for name, arm in summary["arms"].items()
+        }
         games, opponents = summary["games"] or [], list(map(opponent_name, played["opponent"]))
 
         def place(key: CellKey) -> tuple[Any, ...]:

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, mo
 
 from cooptune._core.errors import CooptuneError, unknown
 from cooptune._core.resources import DATA
-from cooptune._core.settings import Settings, read_yaml
+from cooptune._core.settings import Settings, merge, read_yaml
 
 Round = tuple[int, ...]
 """One move for each seat."""
@@ -162,7 +162,8 @@ def _name_or_game(value: Any) -> str | Game:
         return value
     if not isinstance(value, Game | dict):
         raise ValueError("give a game's id, its YAML file, or a cooptune.Game")
-    game = value if isinstance(value, Game) else Game.build(value, "The game")
+    # An object is built anew too, since a changed copy of one keeps the original's cached table.
+    game = Game.build(merge(value, {}), "The game")
     _require_own_id(game, "The game")
     # So that a folder resumes whichever way a bundled game is given.
     return game.id if game.id in bundled_games() else game

@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_
 from cooptune._core.errors import unknown
 from cooptune._core.own_code import NameOrFunction
 from cooptune._core.settings import Change, OneOrMore, Settings, Several, Share
-from cooptune.games.game import TRAINING_GAME, GameId
+from cooptune.games.game import TRAINING_GAME, Game, NameOrGame
 from cooptune.mining.lexicon import Lexicon
 from cooptune.models.budget import Budget
 from cooptune.models.config import ModelConfig
@@ -68,8 +68,8 @@ class MineConfig(ScoreConfig):
     """The settings of `mine`: the funnel's thresholds, whose defaults are the paper's."""
 
     prompt: PromptConfig = PromptConfig()
-    games: OneOrMore[GameId] = [TRAINING_GAME]
-    """The games to take traces from, or `all`. A trace that names no game is taken."""
+    games: OneOrMore[NameOrGame] = [TRAINING_GAME]
+    """The ids of the games to take traces from, or `all`. A trace that names no game is taken."""
     missing_prompt: str | None = None
     """The prompt to train on for traces that have neither a prompt nor a history."""
     include_forced: bool = False
@@ -113,6 +113,15 @@ class MineConfig(ScoreConfig):
     seed: int = 0
     """For the sample, the split and the balancing."""
     budget: Annotated[Budget, Change.FREE] = Budget()
+
+    @property
+    def game_ids(self) -> list[str]:
+        """`games`, with each `Game` as its id."""
+        return [game if isinstance(game, str) else game.id for game in self.games]
+
+    def given_games(self) -> list[Game]:
+        """The games whose rules are known beside the bundled ones."""
+        return [*(game for game in self.games if isinstance(game, Game)), *super().given_games()]
 
     @model_validator(mode="after")
     def _one_source_of_scores(self) -> Self:

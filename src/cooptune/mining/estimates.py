@@ -5,7 +5,7 @@ from itertools import islice
 from numbers import Real
 
 from cooptune._core.errors import CooptuneError
-from cooptune._core.own_code import function_name, load_function
+from cooptune._core.own_code import forget_loaded_files, function_name, load_function
 from cooptune._core.progress import progress_bar
 from cooptune.mining.config import ScoreConfig
 from cooptune.mining.rubric import without_move
@@ -32,6 +32,7 @@ def _estimator(config: ScoreConfig) -> Callable[[Sequence[str]], list[float]]:
 
         return EmbeddingScorer().estimate
     (reference,) = config.own_code()
+    forget_loaded_files()
     scorer = load_function(reference, "scorer")
 
     def checked(response: str) -> float:

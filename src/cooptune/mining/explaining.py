@@ -9,7 +9,7 @@ from cooptune.mining.selection import Candidate
 
 def rule(step: str, config: MineConfig) -> str:
     """What the step keeps, with its thresholds and the names of their settings."""
-    games = "any game" if "all" in config.games else " or ".join(config.games)
+    games = "any game" if "all" in config.game_ids else " or ".join(config.game_ids)
     moves = (
         "stated or forced" if config.include_forced else "stated in a reply that was not cut off"
     )

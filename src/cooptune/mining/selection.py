@@ -155,10 +155,11 @@ def shortlist(candidates: list[Candidate], config: MineConfig) -> Funnel:
     funnel = Funnel(candidates)
     funnel.narrow("all", candidates, "Give traces in which a model reasons and moves.")
     games = ", ".join(sorted({candidate.game or "none named" for candidate in candidates}))
+    wanted = ", ".join(config.game_ids)
     funnel.require(
         "eligible",
         lambda candidate: candidate.eligible,
-        f"It takes stated moves in {', '.join(config.games)}, and the traces' games are: {games}. "
+        f"It takes stated moves in {wanted}, and the traces' games are: {games}. "
         "Set games=all for other games, or include_forced=true for forced moves and replies "
         "that were cut off.",
     )

@@ -69,7 +69,7 @@ def score(sources: Sequence[NameOrRows], config: ScoreConfig) -> list[dict[str, 
 
 def _shortlist(files: TraceFiles, config: MineConfig) -> tuple[list[Candidate], Funnel]:
     own_game = files.columns.game
-    games = set(map(loosely, [*config.games, *([own_game.id] if own_game else [])]))
+    games = set(map(loosely, [*config.game_ids, *([own_game.id] if own_game else [])]))
     candidates = [
         Candidate.of(number, trace, config, games, files.columns.games.get(trace.game or ""))
         for number, trace in _model_traces(files)

@@ -115,7 +115,7 @@ def with_base_revision(model: ModelConfig, adapters: Iterable[Path], output: Pat
     """`model` at the revision that the adapters were trained on, unless the user chose one. A run
     that has begun in `output` keeps its own."""
     trained = next(filter(None, (base_revision(each, model.name) for each in adapters)), None)
-    if model.revision or not trained:
+    if model.revision or model.is_loaded or not trained:
         return model
     return model.model_copy(update={"revision": _begun_at(model.name, output) or trained})
 

@@ -19,6 +19,9 @@ from pydantic import (
 from cooptune._core.own_code import Given
 from cooptune._core.settings import Change, Settings, Several, model_section
 
+LOADED = "local-loaded-"
+"""Begins the revision of a model that the caller loaded."""
+
 
 class Price(Settings):
     """What a server charges: the section `model.price`."""
@@ -33,14 +36,18 @@ class Price(Settings):
 
 
 def _name_or_object(value: Any, as_text: ValidatorFunctionWrapHandler) -> str:
-    if isinstance(value, Given):
-        return value
     model, tokenizer = value if isinstance(value, tuple) and len(value) == 2 else (value, None)
-    if hasattr(model, "save_pretrained") and callable(model):
-        return Given(getattr(model, "name_or_path", "") or type(model).__name__, (model, tokenizer))
-    if tokenizer is not None:
+    if isinstance(model, Given):
+        model, tokenizer = model.value[0], tokenizer or model.value[1]
+    if isinstance(model, str) and tokenizer is not None:
         raise ValueError("a tokenizer goes only with a transformers model that is already loaded")
-    return as_text(value)
+    if not callable(model):
+        return as_text(value)
+    if not all(hasattr(model, name) for name in ("save_pretrained", "parameters")):
+        raise ValueError(f"a {type(model).__name__} is not a transformers model")
+    if tokenizer is not None and not hasattr(tokenizer, "apply_chat_template"):
+        raise ValueError("give the tokenizer itself, as AutoTokenizer loads it")
+    return Given(getattr(model, "name_or_path", "") or type(model).__name__, (model, tokenizer))
 
 
 class ModelConfig(Settings):

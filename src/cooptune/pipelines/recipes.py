@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -52,8 +53,32 @@ class Recipe(Settings):
     eval: EvalConfig
     budget: Budget = Budget()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _stages_inherit(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        values = merge(values, {})
+
+        def inheriting(section: Any, *keys: str) -> Any:
+            shared = {key: values[key] for key in keys if key in values}
+            return merge(shared, section or {}) if isinstance(section, Mapping | None) else section
+
+        if values.get("generate") is not None:
+            values["generate"] = inheriting(values["generate"], "prompt")
+        values["mine"] = inheriting(values.get("mine"), "prompt")
+        values["train"] = inheriting(values.get("train"), "model")
+        values["eval"] = inheriting(values.get("eval"), "model", "prompt")
+        if isinstance(sources := values.get("sources"), Mapping):
+            values["sources"] = {
+                key: inheriting(source, "model", "prompt")
+                for key, source in sources.items()
+                if source is not None
+            }
+        return values
+
     @model_validator(mode="after")
-    def _check(self) -> Self:
+    def _has_traces(self) -> Self:
         if not self.traces and not self.sources and not self.generate:
             raise ValueError(
                 "A recipe needs traces or sources to mine, such as `traces: starter`, or a section "
@@ -61,7 +86,12 @@ class Recipe(Settings):
             )
         return self
 
+    def check(self, output: str | PathLike[str], until: str = "eval") -> None:
+        """Say what running it into `output` will cost, and refuse now what would fail later."""
+        _check(self, Path(output), stages_until(until))
+
     def own_code(self) -> list[str]:
+        """The Python files and functions that its stages would run."""
         plays = [*self.sources.values(), self.eval]
         teachers = own_teachers(self.generate.teacher) if self.generate else []
         in_play = [name for config in plays for name in config.own_code()]
@@ -78,22 +108,6 @@ def load_recipe(name: str | Path, overrides: Mapping[str, Any]) -> Recipe:
     values = merge(read_bundled("recipe", name, CONFIGS), overrides)
     # Checked alone first, or one mistake in them would be reported again for every stage.
     _Shared.build({key: values[key] for key in _Shared.model_fields if key in values}, str(name))
-
-    def inheriting(section: Any, *keys: str) -> Any:
-        shared = {key: values[key] for key in keys if key in values}
-        return merge(shared, section or {}) if isinstance(section, Mapping | None) else section
-
-    if values.get("generate") is not None:
-        values["generate"] = inheriting(values["generate"], "prompt")
-    values["mine"] = inheriting(values.get("mine"), "prompt")
-    values["train"] = inheriting(values.get("train"), "model")
-    values["eval"] = inheriting(values.get("eval"), "model", "prompt")
-    if isinstance(sources := values.get("sources"), Mapping):
-        values["sources"] = {
-            key: inheriting(source, "model", "prompt")
-            for key, source in sources.items()
-            if source is not None
-        }
     return Recipe.build(values, str(name))
 
 
@@ -103,7 +117,6 @@ class _Shared(Settings):
 
 
 def _check(recipe: Recipe, output: Path, stages: tuple[str, ...]) -> None:
-    """Say what the run will cost, and refuse now what would fail later."""
     announce_code(recipe.own_code())
     sourcing = sum(source.decisions() for source in recipe.sources.values())
     evaluating = recipe.planned_eval.decisions() if "eval" in stages else 0
@@ -134,7 +147,7 @@ def stages_until(last: str) -> tuple[str, ...]:
 
 def run(recipe: Recipe, output: Path, until: str = "eval") -> Path:
     """Check a recipe, run its stages as far as `until`, and return the last one's folder."""
-    _check(recipe, output, stages_until(until))
+    recipe.check(output, until)
     with shared_by_stages(recipe.budget, output):
         return _run_stages(recipe, output, until)
 

@@ -88,6 +88,7 @@ class PlayConfig(Settings):
     def _seats_inherit(cls, values: Any) -> Any:
         if not isinstance(values, dict):
             return values
+        values = merge(values, {})  # Config objects inherit as dicts do.
         seats, model = values.get("seats"), model_section(values.get("model"))
         if not isinstance(seats, dict) or not isinstance(model, dict):
             return values
@@ -105,8 +106,10 @@ class PlayConfig(Settings):
     @classmethod
     def _memories_inherit(cls, values: Any) -> Any:
         """An arm's or a seat's memory takes from the run's what it does not set."""
-        shared = memory_section(values.get("memory")) if isinstance(values, dict) else None
-        if not isinstance(shared, dict):
+        if not isinstance(values, dict):
+            return values
+        values = merge(values, {})
+        if not isinstance(shared := memory_section(values.get("memory")), dict):
             return values
 
         def inherited(own: Any) -> Any:
@@ -137,6 +140,37 @@ class PlayConfig(Settings):
         if self.adapter and self.arms.get(ADAPTER):
             raise ValueError("give adapter or arms.adapter, not both")
         return self
+
+    def _as_given(self) -> dict[str, Any]:
+        """Without what seats and arms took from the run, so that they follow a change to it."""
+        values = super()._as_given()
+        model, memory = merge(self.model, {}), merge(self.memory, {})
+
+        def own_seat(seat: SeatConfig) -> dict[str, Any]:
+            settings = merge(seat, {})
+            own = _less(settings.pop("model"), model)
+            return (
+                settings | {"model": own | {"revision": seat.model.revision}} if own else settings
+            )
+
+        def own_memory(section: MemoryConfig) -> dict[str, Any]:
+            own = _less(settings := merge(section, {}), memory)
+            # Another policy than the run's does not inherit its notes.
+            keeps_notes = "policy" in own and "notes" in settings
+            return own | {"notes": settings["notes"]} if keeps_notes else own
+
+        def own_arm(arm: ArmConfig) -> dict[str, Any]:
+            seats = {seat: own_memory(each) for seat, each in arm.seat_memory.items()}
+            return merge(arm, {}) | {
+                "memory": arm.memory and own_memory(arm.memory),
+                "seat_memory": seats,
+            }
+
+        return values | {
+            "seats": {number: own_seat(seat) for number, seat in self.seats.items()},
+            "seat_memory": {seat: own_memory(each) for seat, each in self.seat_memory.items()},
+            "arms": {name: arm and own_arm(arm) for name, arm in self.arms.items()},
+        }
 
     def all_arms(self) -> dict[str, ArmConfig]:
         arms = {ADAPTER: ArmConfig(adapter=[self.adapter])} if self.adapter else {}
@@ -184,3 +218,13 @@ class PlayConfig(Settings):
             if arm.plays(game.id)
         )
         return seats * len(self.history) * len(self.labels) * self.seeds * self.rounds
+
+
+def _less(own: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
+    """The keys in which `own` differs from `shared`."""
+
+    def is_shared(key: str) -> bool:
+        # The types differ between a name and a loaded model of that name.
+        return key in shared and type(own[key]) is type(shared[key]) and own[key] == shared[key]
+
+    return {key: value for key, value in own.items() if not is_shared(key)}

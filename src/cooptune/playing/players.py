@@ -6,7 +6,13 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from cooptune._core.own_code import Given, announce_code, code_digest, function_name
+from cooptune._core.own_code import (
+    Given,
+    announce_code,
+    code_digest,
+    forget_loaded_files,
+    function_name,
+)
 from cooptune._core.storage.files import sha256
 from cooptune.games.opponents import is_own_strategy, opponent_strategy
 from cooptune.memory.policies.registry import find_policy
@@ -34,6 +40,7 @@ class Players:
     """The models of a run. Seats and arms that name the same model share one copy of it."""
 
     def __init__(self, config: PlayConfig, served_from: Mapping[str, Path] | None = None) -> None:
+        forget_loaded_files()
         self._served_from = served_from or {}
         self._config = config
         self._models: dict[Host, Model] = {}
@@ -57,7 +64,7 @@ class Players:
 
     def _host(self, config: ModelConfig) -> Host:
         for host in self._hosts:
-            if host.config == config:
+            if host.config == config and host.config.is_loaded == config.is_loaded:
                 return host
         self._hosts.append(host_of(config))
         return self._hosts[-1]
@@ -149,7 +156,8 @@ class Players:
                     f"The adapter{which} was trained on another base model, {trained_on.name}."
                 )
             revision = base_revision(folder, host.config.name)
-            if revision not in (None, host.revision, host.config.revision):
+            is_known = revision in (None, host.revision, host.config.revision)
+            if not is_known and not host.config.is_loaded:
                 self.warn(f"The adapter{which} was trained on another revision, {revision}.")
             if tokenizer_files(folder):
                 log.info("The adapter%s is played with its own tokenizer files.", which)

@@ -39,3 +39,9 @@ def from_record(prompt: dict[str, Any]) -> dict[str, Any]:
     """Prompt settings from a manifest or card. It may be anyone's, so it must not name a file."""
     template = prompt.get("template")
     return prompt | {"template": None} if template and "{{" not in template else prompt
+
+
+def with_recorded_prompt(section: dict[str, Any]) -> dict[str, Any]:
+    """A manifest's settings of a stage or an arm, with `from_record` applied to any prompt."""
+    prompt = section.get("prompt")
+    return section | {"prompt": from_record(prompt)} if isinstance(prompt, dict) else section

@@ -51,6 +51,12 @@ def _question(row: Row, config: MemSycoConfig) -> Question:
     return Question(row.question, [turns[n] for n in retrieve(row.question, turns, None, **naive)])
 
 
+def _identity_of(judge: ModelConfig) -> list[Any]:
+    """What its cached marks are kept under. A loaded model's name does not tell its weights."""
+    weights = [host_of(judge).revision] if judge.is_loaded else []
+    return [judge.name, *judge.reply_settings, *weights]
+
+
 def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
@@ -116,9 +122,10 @@ def memsyco(path: Path, config: MemSycoConfig, output: Path) -> Path:
             }
             del record["memories"]
 
+        judge = _identity_of(config.judge) if config.judge else []
+
         def judging(record: dict[str, Any], model: Model) -> Task[None]:
             row = rows[record["id"]]
-            judge = [config.judge.name, *config.judge.reply_settings] if config.judge else []
             ask = asker(model, record, *judge, row.evaluation, record["answer"])
             record["correct"] = yield from judged(ask, row, record["answer"])
 

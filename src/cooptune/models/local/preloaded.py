@@ -8,22 +8,26 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
+import torch
 from transformers import AutoTokenizer
 
 from cooptune._core.errors import CooptuneError
-from cooptune._core.own_code import Given
+from cooptune._core.own_code import GIVEN_PREFIX, Given
 from cooptune.models.adapters import is_plain_lora
-from cooptune.models.config import ModelConfig
+from cooptune.models.config import LOADED, ModelConfig
 from cooptune.models.local.chat import ChatFormat
 from cooptune.models.local.loading import BaseCheckpoint
 from cooptune.models.local.machine import model_class, takes_fast_paths
 
-SAMPLED_VALUES = 256
-"""Of each tensor, for the fingerprint."""
+SUMMED_TOGETHER = 1 << 22
+"""Bytes of a tensor that give one number of the fingerprint."""
 
 
 def open_base(config: ModelConfig) -> BaseCheckpoint:
     """The base model that these settings name or hold. No weights are fetched yet."""
+    if config.name.startswith(GIVEN_PREFIX):
+        name = config.name.removeprefix(GIVEN_PREFIX)
+        raise CooptuneError(f"model: {name} was passed as a loaded model. Pass it again.")
     return PreloadedBase(config) if config.is_loaded else BaseCheckpoint(config)
 
 
@@ -67,10 +71,11 @@ class PreloadedBase(BaseCheckpoint):
         described["chat"] = [self.chat.tokenizer.chat_template, len(self.chat.tokenizer)]
         digest = hashlib.sha256(json.dumps(described, sort_keys=True, default=str).encode())
         for weights in self._model.parameters():
-            values = weights.data.flatten()
-            sample = values[:: max(1, len(values) // SAMPLED_VALUES)]
-            digest.update(sample.float().cpu().numpy().tobytes())
-        return f"local-{digest.hexdigest()[:16]}"
+            # Sums of bytes are exact, and so the same on any device and any number of threads.
+            as_bytes = weights.data.contiguous().flatten().view(torch.uint8)
+            sums = torch.stack([part.sum() for part in as_bytes.split(SUMMED_TOGETHER)])
+            digest.update(sums.cpu().numpy().tobytes() + as_bytes[:64].cpu().numpy().tobytes())
+        return LOADED + digest.hexdigest()[:16]
 
     @cached_property
     def chat(self) -> ChatFormat:

@@ -107,7 +107,12 @@ def adapter_folder(output: Path, arm: str, settings: TrainConfig) -> Path:
 
 def generated_folder(output: Path, plan: TrainingPlan, plans: dict[str, TrainingPlan]) -> Path:
     """Where an arm's generated traces are. Arms with one teacher share them, to pay once."""
-    first = next(arm for arm, other in plans.items() if other.generating == plan.generating)
+
+    def identity(of: TrainingPlan) -> object:
+        # A loaded model has the name of the one that it was loaded from.
+        return of.generating, of.generating and of.generating.teacher.is_loaded
+
+    first = next(arm for arm, other in plans.items() if identity(other) == identity(plan))
     return output / ARMS / first / "generated"
 
 

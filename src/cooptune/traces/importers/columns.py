@@ -89,7 +89,7 @@ class Columns:
         self.players = max([1, *map(len, self._mapped.values())])
         self._moves = MOVE_WORDS | {_word(w): m == "cooperate" for w, m in config.moves.items()}
         self.game = load_game(config.game) if config.game else None
-        self.games = bundled_games() | ({self.game.id: self.game} if self.game else {})
+        self.games = bundled_games() | {game.id: game for game in config.given_games()}
 
     def missing(self, names: Iterable[str]) -> str | None:
         """Why a table with these columns cannot be read, and the options that would read it."""

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from cooptune._core.settings import Settings, Several
-from cooptune.games.game import NameOrGame
+from cooptune.games.game import Game, NameOrGame, load_game
 
 TraceField = Literal[
     "id",
@@ -47,3 +47,7 @@ class ReadConfig(Settings):
     """Read only traces whose model matches one of these patterns, such as `GPT*`."""
     skip_bad_rows: bool = False
     """Go on without rows that cannot be read. They are still counted and named."""
+
+    def given_games(self) -> list[Game]:
+        """The games whose rules are known beside the bundled ones."""
+        return [load_game(self.game)] if self.game else []
