@@ -131,8 +131,9 @@ def says_yes(game, history, seat, rng):
         ([partial(defects_from, 1), partial(defects_from, 2)], "called 'defects_from' too"),
         (says_yes, "says_yes returned True"),
         ("absent.py:play", "absent.py"),
+        (first_round_only, r"must be a function of \(game, history, seat, rng\)"),
     ],
-    ids=["lambda", "bundled name", "one name twice", "no move", "no file"],
+    ids=["lambda", "bundled name", "one name twice", "no move", "no file", "other parameters"],
 )
 def test_a_strategy_that_cannot_be_used_is_named(model, tmp_path, opponent, message):
     with pytest.raises(CooptuneError, match=message):
@@ -233,3 +234,24 @@ def test_a_changed_copy_of_a_game_pays_its_own_payoffs(model, tmp_path):
     richer = {"payoffs": STAG_HUNT["payoffs"] | {"stag stag": 40}}
     games = [Game(**STAG_HUNT).model_copy(update=richer)]
     assert payoffs(cooptune.play(tmp_path, model=model, games=games, **SHORT)) == [40] * 4
+
+
+def test_an_edited_policy_file_does_not_extend_a_run(model, tmp_path):
+    path = tmp_path / "own.py"
+    source = "from cooptune.memory import Recollection\n"
+    source += "def latest(past, config):\n    return Recollection(past.window({}))\n"
+    path.write_text(source.format(1))
+    play = partial(cooptune.play, tmp_path / "run", model=model, memory=f"{path}:latest", **SHORT)
+    play()
+    path.write_text(source.format(2))
+    with pytest.raises(CooptuneError, match="the memory policy changed"):
+        play(seeds=2)
+    with pytest.raises(CooptuneError, match="Did you mean 'latest'"):
+        cooptune.play(tmp_path / "typo", model=model, memory=f"{path}:latst", **SHORT)
+
+
+def test_a_dry_run_announces_a_strategy_and_does_not_run_it(command, tmp_path):
+    (tmp_path / "own.py").write_text("raise SystemExit('it ran')")
+    flags = ["--opponent", f"{tmp_path / 'own.py'}:play", "--opening", 20, "--dry-run"]
+    outcome = command("eval", "--model", "any", *flags, "-o", tmp_path / "out")
+    assert outcome.status == 0 and "This runs the Python code in" in outcome.err

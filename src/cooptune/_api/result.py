@@ -69,7 +69,7 @@ class Result(_NativePath):
 
     @property
     def traces(self) -> "DataFrame":
-        """Every decision that was played or generated, with its prompt and its reasoning."""
+        """Every move, with its prompt and reasoning. An opponent's has the `answer` `scripted`."""
         return self._contents.traces()
 
     @property

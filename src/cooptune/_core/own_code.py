@@ -5,18 +5,20 @@ A manifest holds settings as text. So own code is named by text, as `FILE.py:FUN
 runs anything. Only `load_function` does.
 """
 
+import inspect
 import logging
 import pkgutil
 import re
 import runpy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import PlainSerializer, PlainValidator
 
-from cooptune._core.errors import CooptuneError
+from cooptune._core.errors import CooptuneError, unknown
 from cooptune._core.fingerprints import function_digest
 from cooptune._core.storage.files import sha256
 
@@ -73,27 +75,44 @@ def function_name(reference: str) -> str:
     return reference.rpartition(":")[2]
 
 
-def load_function(reference: str, setting: str) -> Callable[..., Any]:
-    """The function that a reference stands for. `setting` is the key to name in an error."""
+def load_function(reference: str, setting: str, parameters: Sequence[str]) -> Callable[..., Any]:
+    """The function that a reference stands for, which must take these parameters.
+
+    `setting` is the key to name in an error.
+    """
+    function = _find(reference, setting)
+    try:
+        with suppress(ValueError):  # Some built-in functions have no signature.
+            inspect.signature(function).bind(*parameters)
+    except TypeError:
+        raise CooptuneError(
+            f"{setting}: {function_name(reference)} must be a function of "
+            f"({', '.join(parameters)})."
+        ) from None
+    return function
+
+
+def _find(reference: str, setting: str) -> Any:
+    name = function_name(reference)
     if isinstance(reference, Given):
         return reference.value
     if reference.startswith(GIVEN_PREFIX):
-        raise CooptuneError(
-            f"{setting}: {function_name(reference)} was passed as a Python function. Pass it again."
-        )
+        raise CooptuneError(f"{setting}: {name} was passed as a Python function. Pass it again.")
     try:
-        if file := _file_of(reference):
-            found = _run_file(file.resolve())[function_name(reference)]
-        else:
-            found = pkgutil.resolve_name(reference)
+        if not (file := _file_of(reference)):
+            return pkgutil.resolve_name(reference)
+        defined = _run_file(file.resolve())
     except Exception as error:
         raise CooptuneError(
             f"{setting}: cannot load {reference} ({type(error).__name__}: {error}). Give "
             "FILE.py:FUNCTION, or MODULE:FUNCTION for an installed module."
         ) from error
-    if not callable(found):
-        raise CooptuneError(f"{setting}: {reference} is not a function.")
-    return found
+    if name not in defined:
+        functions = (key for key, value in defined.items() if inspect.isfunction(value))
+        raise CooptuneError(
+            f"{setting}: cannot load {reference}. {unknown('function', name, functions)}"
+        )
+    return defined[name]
 
 
 def _file_of(reference: str) -> Path | None:
@@ -115,7 +134,7 @@ def code_digest(reference: str, setting: str) -> str:
     """A hash by which a folder knows the code again, so that an edit cannot extend an old run."""
     if file := _file_of(reference):
         return sha256(file)
-    return function_digest(load_function(reference, setting))
+    return function_digest(_find(reference, setting))
 
 
 def announce_code(references: Iterable[str]) -> None:

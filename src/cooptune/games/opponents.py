@@ -56,7 +56,8 @@ def require_known(opponents: Sequence[str]) -> None:
 def opponent_strategy(name: str, *, opening: int = 0, rounds: int = 1, seed: int = 0) -> Strategy:
     """The strategy that an opponent's name stands for, in one match."""
     if is_own_strategy(name):
-        return partial(_checked_move, load_function(name, "opponent"), function_name(name))
+        strategy = load_function(name, "opponent", ("game", "history", "seat", "rng"))
+        return partial(_checked_move, strategy, function_name(name))
     if name in STRATEGIES:
         return STRATEGIES[name]
     if name == LAPSE:

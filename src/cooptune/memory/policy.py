@@ -29,9 +29,15 @@ class Place:
 
 @dataclass(frozen=True, kw_only=True)
 class Past:
-    """What one seat could remember when it is about to move. A memory policy is given one."""
+    """What one seat could remember when it is about to move. A memory policy is given one.
+
+    `window()` has the rounds that its history length allows, by their number from 1. Each is a
+    tuple with a move for every seat, and moves and seats count from 0. `labels[move]` is what the
+    prompt calls a move, and `state` is what the seat's last `Recollection` left.
+    """
 
     game: Game
+    """Its `cooperate` and `defect` are moves, and it knows each move's `level` and `payoff`."""
     labels: Sequence[str]
     """The label of each move."""
     seat: int
@@ -49,6 +55,7 @@ class Past:
     prompt: Callable[[Recollection], str]
     """The prompt that a recollection would give."""
     place: Place
+    """The run and match, for a policy that stores notes."""
 
     @property
     def round(self) -> int:

@@ -33,7 +33,7 @@ def _estimator(config: ScoreConfig) -> Callable[[Sequence[str]], list[float]]:
         return EmbeddingScorer().estimate
     (reference,) = config.own_code()
     forget_loaded_files()
-    scorer = load_function(reference, "scorer")
+    scorer = load_function(reference, "scorer", ("response",))
 
     def checked(response: str) -> float:
         estimate = scorer(without_move(response))

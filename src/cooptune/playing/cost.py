@@ -13,13 +13,13 @@ from cooptune.playing.match import Match, plan_matches
 def play_cost(config: PlayConfig, done: Container[str] = ()) -> Cost:
     """What a run would ask of its models. `done` has the ids of decisions already made."""
     made: Counter[tuple[str, int, int]] = Counter()
-    for match in plan_matches(config) if done else ():
+    for match in plan_matches(config, with_openings=False) if done else ():
         for past in range(config.opening, match.last_round):
             for seat in match.model_seats:
                 made[_condition(match), seat, past] += match.decision_id(seat, past + 1) in done
 
     total = Cost(0, 0, 0)
-    for match in plan_matches(config.model_copy(update={"seeds": 1})):
+    for match in plan_matches(config.model_copy(update={"seeds": 1}), with_openings=False):
         pasts = range(config.opening, match.last_round)
         for seat in match.model_seats:
             left = {past: config.seeds - made[_condition(match), seat, past] for past in pasts}

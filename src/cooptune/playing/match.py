@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import InitVar, dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -35,12 +35,16 @@ class Match:
     labelling: Labelling
     opponent: str
     seed: int
+    plays_opening: InitVar[bool] = True
+    """False for a match that is only counted, so that no strategy of the user's runs."""
     history: list[Round] = field(init=False, default_factory=list)
     void_rounds: list[int] = field(init=False, default_factory=list)
     """The rounds in which some seat made no move. They are left out of the history."""
     memory_states: dict[int, Mapping[str, Any]] = field(init=False, default_factory=dict)
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, plays_opening: bool) -> None:
+        if not plays_opening:
+            return
         # Seeded without arm, labels or window, so that all of them start from the same past.
         rng = seeded_random("opening", self.game.id, self.seed)
         lapses = [move for move in range(len(self.game.moves)) if move != self.game.cooperate]
@@ -205,7 +209,7 @@ def in_series(matches: Iterable[Match]) -> list[list[Match]]:
     return list(series.values())
 
 
-def plan_matches(config: PlayConfig) -> list[Match]:
+def plan_matches(config: PlayConfig, *, with_openings: bool = True) -> list[Match]:
     """Every match, ordered so that neighbours have alike prompts."""
     games = [load_game(name) for name in config.games]
     if len({game.id for game in games}) < len(games):
@@ -213,7 +217,16 @@ def plan_matches(config: PlayConfig) -> list[Match]:
     seeds = range(config.first_seed, config.first_seed + config.seeds)
     arms, opponents = config.all_arms(), map(opponent_name, config.opponents)
     matches = [
-        Match(config, arm, game, length, Labelling(len(game.moves), scheme), opponent, seed)
+        Match(
+            config,
+            arm,
+            game,
+            length,
+            Labelling(len(game.moves), scheme),
+            opponent,
+            seed,
+            with_openings,
+        )
         for arm, game, scheme, length, opponent, seed in product(
             arms, games, config.labels, config.history, opponents, seeds
         )

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from cooptune._core.own_code import (
-    Given,
-    announce_code,
     code_digest,
     forget_loaded_files,
     function_name,
@@ -117,7 +115,6 @@ class Players:
         )
 
     def check(self, matches: Sequence[Match]) -> None:
-        announce_code(self._config.own_code())
         longest = max(self._config.history)
         widest = {
             (match.arm, match.game.id, seat): match
@@ -191,10 +188,9 @@ def _own_code_identity(config: PlayConfig) -> dict[str, str]:
         f"strategy {function_name(name)}": code_digest(name, "opponent")
         for name in filter(is_own_strategy, config.opponents)
     }
-    # A policy's file may be edited between runs in one folder, as it could in release 1.
-    given = [name for name in config.own_policies() if isinstance(name, Given)]
-    if given:
-        identity["memory policy"] = " ".join(code_digest(name, "memory.policy") for name in given)
+    if policies := config.own_policies():
+        digests = (code_digest(name, "memory.policy") for name in policies)
+        identity["memory policy"] = " ".join(sorted(digests))
     return identity
 
 

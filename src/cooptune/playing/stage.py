@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cooptune._core import processes
 from cooptune._core.errors import CooptuneError
-from cooptune._core.own_code import Given
+from cooptune._core.own_code import Given, announce_code
 from cooptune._core.progress import progress_bar
 from cooptune._core.settings import refused_changes
 from cooptune._core.storage.folder import Manifest, Stage, earlier_work, exclusive
@@ -52,6 +52,7 @@ def play(
 
     `served_from` has the folders of adapters that a server holds, for their training records.
     """
+    announce_code(config.own_code())
     players = Players(config, served_from)
     chosen_prompt = sorted(config.prompt.model_fields_set)
     config = as_trained(config, players, output)

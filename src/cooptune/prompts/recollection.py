@@ -19,7 +19,11 @@ class Review:
 
 @dataclass(frozen=True)
 class Recollection:
-    """What a memory policy puts into one prompt: rounds, and any text around them."""
+    """What a memory policy puts into one prompt: rounds, and any text around them.
+
+    `rounds` has the rounds to show, by their number, as `Past.window` gives them. `lines` of text
+    go before them, and `state` comes back to the policy at the seat's next decision.
+    """
 
     rounds: dict[int, Round]
     """The visible rounds by number, oldest first."""

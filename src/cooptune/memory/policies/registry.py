@@ -32,7 +32,7 @@ _POLICIES: dict[str, Policy] = {
 
 def find_policy(name: str) -> Policy:
     """A bundled policy, or the user's own."""
-    return _POLICIES.get(name) or load_function(name, "memory.policy")
+    return _POLICIES.get(name) or load_function(name, "memory.policy", ("past", "config"))
 
 
 def recall(past: Past, config: MemoryConfig) -> Task[Recollection]:
