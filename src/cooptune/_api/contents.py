@@ -82,7 +82,9 @@ class Contents:
         values = with_recorded_prompt(deepcopy(manifest.config))
         for name, arm in values.get("arms", {}).items():
             values["arms"][name] = arm and with_recorded_prompt(arm)
-        models = [(values.get("model") or values.get("teacher"), manifest.model_revision)]
+        models: list[tuple[Any, str | None]] = [
+            (values.get("model") or values.get("teacher"), manifest.model_revision)
+        ]
         for number, seat in values.get("seats", {}).items():
             models.append((seat["model"], manifest.inputs.get(f"model in seat {number}")))
         for model, identity in models:
