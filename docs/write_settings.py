@@ -36,6 +36,17 @@ keyword in Python, or in a recipe. In a recipe, a stage's keys go under its name
 `--set train.epochs=1`. The recipe's `model` and `prompt`
 apply to every stage that does not set its own.
 
+A flag that takes a list adds up when it is repeated: `--history 2 --history 80`. For any other
+flag, and for a key of `--set`, the last value wins. After `--set`, a `#` is text. In a YAML file
+it starts a comment, so quote it; and a key that is given twice is an error.
+
+| limit | size |
+|---|---|
+| `seeds`, `rounds`, `opening`, `epochs`, `accumulation` | 100,000 each |
+| Matches in a run, and rounds in all of them | 1,000,000 and 100,000,000 |
+| `max_seeds`, `training_seeds`, `lora.r` | 10,000, 1,000 and 16,384 |
+| A YAML file | 1 MB, and 500,000 values with its aliases expanded |
+
 `python docs/write_settings.py` writes this page from the config models.
 """
 SECTIONS = {

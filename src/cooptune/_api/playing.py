@@ -1,5 +1,6 @@
 """`play`, `evaluate` and `study`: the functions that play matches."""
 
+from collections.abc import Sequence
 from os import fspath
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,7 @@ def play(
     *,
     model: Model = DEFAULT,
     tokenizer: Any = None,
-    adapter: Location | None = DEFAULT,
+    adapter: Location | Sequence[Location] | None = DEFAULT,
     games: Games = DEFAULT,
     history: Lengths = DEFAULT,
     rounds: int = DEFAULT,
@@ -54,7 +55,8 @@ def play(
         model: A Hub id, a folder, a loaded transformers model, or a `ModelConfig`, with which it
             may be a server's.
         tokenizer: A loaded model's tokenizer. The default is the one beside its weights.
-        adapter: A PEFT adapter's folder or Hub id, or a server's name for it.
+        adapter: A PEFT adapter's folder or Hub id, or a server's name for it. Of several, the
+            later ones become the arms `adapter-2` and so on.
         games: Bundled ids, YAML files or `Game` objects. The default is `public-goods`.
         history: How many past rounds a player sees. Each length is played apart. Default: 2, 20.
         rounds: Scored rounds in a match. Default: 10.
@@ -106,7 +108,7 @@ def evaluate(
     *,
     model: Model = DEFAULT,
     tokenizer: Any = None,
-    adapter: Location | None = DEFAULT,
+    adapter: Location | Sequence[Location] | None = DEFAULT,
     games: Games = DEFAULT,
     history: Lengths = DEFAULT,
     rounds: int = DEFAULT,
@@ -130,7 +132,8 @@ def evaluate(
         model: A Hub id, a folder, a loaded transformers model, or a `ModelConfig`, with which it
             may be a server's.
         tokenizer: A loaded model's tokenizer. The default is the one beside its weights.
-        adapter: A PEFT adapter's folder or Hub id, or a server's name for it.
+        adapter: A PEFT adapter's folder or Hub id, or a server's name for it. Of several, the
+            later ones become the arms `adapter-2` and so on.
         games: Bundled ids, YAML files or `Game` objects. The default is the paper's four.
         history: How many past rounds a player sees. Each length is played apart. Default: 2, 20.
         rounds: Scored rounds in a match. Default: 10.
@@ -185,7 +188,7 @@ def study(
     *,
     model: Model = DEFAULT,
     tokenizer: Any = None,
-    adapter: Location | None = DEFAULT,
+    adapter: Location | Sequence[Location] | None = DEFAULT,
     games: Games = DEFAULT,
     history: Lengths = DEFAULT,
     rounds: int = DEFAULT,

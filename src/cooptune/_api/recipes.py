@@ -13,7 +13,8 @@ from cooptune._api.options import (
 )
 from cooptune._api.result import Result
 from cooptune._core.errors import CooptuneError
-from cooptune._core.settings import merge, parse_overrides
+from cooptune._core.settings import merge
+from cooptune._core.yaml_settings import parse_overrides
 from cooptune.pipelines import recipes
 from cooptune.pipelines.recipes import Recipe
 

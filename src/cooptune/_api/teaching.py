@@ -158,7 +158,7 @@ def train(
     """Train a LoRA adapter on a mined set, with each row's loss scaled by its weight.
 
     Args:
-        data: The folder that `mine` wrote.
+        data: The folder that `mine` wrote, or a JSONL file of such rows.
         output: The folder to write. The same call resumes it, and skips what is done.
         model: A Hub id, a folder, a loaded transformers model, or a `ModelConfig`. A loaded model
             is left as it was.

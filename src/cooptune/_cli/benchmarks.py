@@ -14,6 +14,7 @@ from cooptune._cli.flags import (
     Output,
     Set,
     given,
+    items_of,
     model_of,
     settings_of,
 )
@@ -21,7 +22,7 @@ from cooptune._cli.flags import (
 
 def retention(
     model: Annotated[str, Option(help="A Hugging Face id or a folder.")],
-    adapter: Annotated[str, Option(help="A PEFT adapter's folder or Hub id.")],
+    adapter: Annotated[list[str], Option(help="A PEFT adapter's folder or Hub id.")],
     output: Output,
     tasks: Annotated[
         list[str] | None, Option("--task", help="An lm-eval task or its YAML file. Repeatable.")
@@ -33,11 +34,13 @@ def retention(
     assignments: Set = None,
 ) -> None:
     """Measure what an adapter costs on GSM8K, TriviaQA, HumanEval and MBPP."""
+    if len(set(adapter)) > 1:
+        display.fail("Retention takes one --adapter. Give each its own folder.")
     settings = settings_of(
         assignments,
         model=model,
-        adapter=adapter,
-        tasks=",".join(tasks) if tasks else None,
+        adapter=adapter[0],
+        tasks=items_of(tasks),
         limit=limit,
         run_code=run_code,
     )
@@ -50,7 +53,9 @@ def memsyco(
     output: Output,
     judge: Annotated[str | None, Option(help="A model to mark all five tasks.")] = None,
     judge_url: Annotated[str | None, Option(help="Its server, if it is not local.")] = None,
-    methods: Annotated[str | None, Option(help="Such as none,memadapter.  [default: all]")] = None,
+    methods: Annotated[
+        list[str] | None, Option(help="Such as none,memadapter.  [default: all]")
+    ] = None,
     limit: Annotated[int | None, Option(help="Only so many rows of each task.")] = None,
     base_urls: BaseUrls = None,
     concurrency: Concurrency = None,
@@ -61,7 +66,7 @@ def memsyco(
         assignments,
         model=model_of(model, base_urls, concurrency),
         judge=given(name=judge, base_url=judge_url) or None,
-        methods=methods,
+        methods=items_of(methods),
         limit=limit,
     )
     display.memsyco(cooptune.memsyco(data, output, **settings))

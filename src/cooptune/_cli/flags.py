@@ -1,5 +1,6 @@
 """The flags that commands share, and turning flags into settings."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,20 +28,20 @@ Concurrency = Annotated[int | None, Option(help="Calls in flight to each server.
 DryRun = Annotated[bool, Option("--dry-run", help="State the calls and tokens, and stop.")]
 Model = Annotated[str, Option(help="A Hugging Face id, a folder, or the server's name for it.")]
 Adapter = Annotated[
-    str | None, Option(help="A PEFT adapter's folder or Hub id, or the server's name for it.")
+    list[str] | None, Option(help="An adapter's folder, Hub id or name on the server. Repeatable.")
 ]
 Games = Annotated[
     list[str] | None, Option("--game", help="A game's id or YAML file. Repeatable, or a,b.")
 ]
-History = Annotated[str | None, Option(help="History lengths, such as 2,80.")]
+History = Annotated[list[str] | None, Option(help="History lengths. Repeatable, or 2,80.")]
 Rounds = Annotated[int | None, Option(help="Scored rounds in a match.")]
 Seeds = Annotated[int | None, Option(help="How many matches in each cell.")]
 MaxSeeds = Annotated[
     int | None, Option(help="Add seeds to undecided comparisons, up to this many. Not for `play`.")
 ]
-Labels = Annotated[str | None, Option(help="standard, swapped or standard,swapped.")]
+Labels = Annotated[list[str] | None, Option(help="standard, swapped or standard,swapped.")]
 Opponent = Annotated[
-    str | None, Option(help="self, strategies for the other seats, or FILE.py:FUNCTION: a,b.")
+    list[str] | None, Option(help="self, a strategy or FILE.py:FUNCTION. Repeatable, or a,b.")
 ]
 Opening = Annotated[int | None, Option(help="Scripted, unscored rounds to start from.")]
 
@@ -56,9 +57,17 @@ def given(**flags: Any) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
 
 
+def items_of(flags: Sequence[str] | None) -> list[str] | None:
+    """All that a repeatable flag was given, where each use may be a list such as `a,b`."""
+    from cooptune._core.settings import split_commas
+
+    return [item for flag in flags for item in split_commas(flag)] if flags else None
+
+
 def settings_of(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
     """The flags as settings, with the assignments of `--set` laid over them."""
-    from cooptune._core.settings import merge, parse_overrides
+    from cooptune._core.settings import merge
+    from cooptune._core.yaml_settings import parse_overrides
 
     settings = merge(given(**flags), parse_overrides(assignments or []))
     if taken := sorted(settings.keys() & _ARGUMENTS):

@@ -25,6 +25,7 @@ from cooptune._cli.flags import (
     Set,
     dry_runs,
     given,
+    items_of,
     model_of,
     settings_of,
 )
@@ -44,7 +45,7 @@ def run(
 ) -> None:
     """Run a recipe: mine, train and evaluate, skipping what is done."""
     model = model_of(None, base_urls, concurrency)
-    evaluation = given(labels=labels, max_seeds=max_seeds)
+    evaluation = given(labels=items_of(labels), max_seeds=max_seeds)
     settings = settings_of(assignments, model=model or None, eval=evaluation or None)
     if dry_run:
         return dry_runs().run(recipe, output, until, settings)
@@ -54,12 +55,12 @@ def run(
 
 def _play_settings(flags: dict[str, Any]) -> dict[str, Any]:
     """From the parameters of a command that plays."""
-    same = ("adapter", "history", "rounds", "seeds", "max_seeds", "labels", "opponent", "opening")
     return settings_of(
         flags["assignments"],
         model=model_of(flags["model"], flags["base_urls"], flags["concurrency"]) or None,
-        games=",".join(flags["games"]) if flags["games"] else None,
-        **{name: flags[name] for name in same},
+        adapter=flags["adapter"] or None,
+        **{name: items_of(flags[name]) for name in ("games", "history", "labels", "opponent")},
+        **{name: flags[name] for name in ("rounds", "seeds", "max_seeds", "opening")},
     )
 
 

@@ -25,10 +25,11 @@ from cooptune._cli.flags import (
 
 def generate(
     output: Output,
-    teacher: Annotated[
-        str | None,
+    teachers: Annotated[
+        list[str] | None,
         Option(
-            help="reciprocal (the default), grudge, FILE.py:FUNCTION, a,b of those, or a model."
+            "--teacher",
+            help="reciprocal (the default), grudge, FILE.py:FUNCTION, a,b of those, or a model.",
         ),
     ] = None,
     count: Annotated[int | None, Option(help="How many traces.  [default: 1000]")] = None,
@@ -42,7 +43,7 @@ def generate(
     assignments: Set = None,
 ) -> None:
     """Write traces in which a teacher answers varied public-goods situations."""
-    model = model_of(teacher, base_urls, concurrency) or None
+    model = model_of(",".join(teachers) if teachers else None, base_urls, concurrency) or None
     settings = settings_of(assignments, teacher=model, count=count, advice=advice, seed=seed)
     if dry_run:
         dry_runs().generate(output, settings)
@@ -91,7 +92,7 @@ def mine(
 
 
 def train(
-    data: Annotated[Path, Argument(metavar="DATA_DIR", help="The folder that `mine` wrote.")],
+    data: Annotated[Path, Argument(metavar="DATA_DIR", help="What `mine` wrote, or a JSONL file.")],
     model: Model,
     output: Output,
     assignments: Set = None,

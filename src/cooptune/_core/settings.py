@@ -6,7 +6,6 @@ from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar, get_args
 
-import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -19,11 +18,8 @@ from pydantic import (
 
 from cooptune._core.errors import CooptuneError, unknown
 from cooptune._core.own_code import Given
-from cooptune._core.storage.files import read_text
 
 T = TypeVar("T")
-
-MAX_YAML_BYTES = 1_000_000
 
 
 class Change(Enum):
@@ -37,11 +33,18 @@ def _as_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
+def split_commas(text: str) -> list[str]:
+    """The items of `a,b`. The path of a file that exists is one item, whatever it holds."""
+    if "," in text and any(map(os.path.exists, (text, text.rpartition(":")[0]))):
+        return [text]
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
 def _as_list(value: Any) -> Any:
     if isinstance(value, Given):
         return [value]
     if isinstance(value, str):
-        return [part.strip() for part in value.split(",") if part.strip()]
+        return split_commas(value)
     if isinstance(value, list | tuple):
         return list(map(_as_text, value))
     if isinstance(value, Mapping | BaseModel) or callable(value):
@@ -154,51 +157,6 @@ def _plain(value: Any) -> Any:
     return _as_text(value)
 
 
-def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
-    """Turn `train.epochs=1` and its like into nested settings. Values are YAML."""
-    settings: dict[str, Any] = {}
-    for assignment in assignments:
-        key, equals, text = assignment.partition("=")
-        if not equals or not key.strip():
-            raise CooptuneError(f"--set takes key=value, such as seeds=4; got '{assignment}'.")
-        try:
-            value = yaml.safe_load(text)
-        except yaml.YAMLError:
-            raise CooptuneError(
-                f"--set {key}: the value is not valid YAML. Write a list as [a, b], "
-                "and put text with special characters in quotes."
-            ) from None
-        for part in reversed(key.strip().split(".")):
-            value = {part: value}
-        settings = merge(settings, value)
-    return settings
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    """The settings in a YAML file. A mistake in it is reported with its line."""
-    try:
-        content = yaml.safe_load(read_text(path, MAX_YAML_BYTES))
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f"{path}, line {mark.line + 1}" if mark else path
-        raise CooptuneError(
-            f"{place} is not valid YAML: {getattr(error, 'problem', error)}. "
-            "Check its indentation (spaces, not tabs) and quotes."
-        ) from None
-    if not isinstance(content, dict):
-        raise CooptuneError(f"{path} holds no settings. It should have `key: value` lines.")
-    return content
-
-
-def read_bundled(kind: str, name: str | Path, folder: Path) -> dict[str, Any]:
-    """The settings in one of the folder's files, by its name, or in the user's own file."""
-    bundled = {path.stem: path for path in folder.glob("*.yaml")}
-    path = bundled.get(str(name), Path(name))
-    if not path.is_file() and not path.suffix:
-        raise CooptuneError(unknown(kind, str(name), bundled) + " Or give a file.")
-    return read_yaml(path)
-
-
 def refused_changes(old: BaseModel, new: BaseModel, prefix: str = "") -> list[str]:
     """Name each difference that would make `new` another experiment than `old`."""
     changes = []
@@ -214,9 +172,24 @@ def refused_changes(old: BaseModel, new: BaseModel, prefix: str = "") -> list[st
     return changes
 
 
+def _is_same(before: Any, after: Any) -> bool:
+    """Two spellings of one path, such as `tiny` and `./tiny/`, are the same setting."""
+    if before == after:
+        return True
+    if not isinstance(before, str) or not isinstance(after, str):
+        return False
+    (old, _, old_function), (new, _, new_function) = (
+        before.partition(".py:"),
+        after.partition(".py:"),
+    )
+    old, new = (f"{old}.py", f"{new}.py") if old_function else (old, new)
+    both_exist = all(map(os.path.exists, (old, new)))
+    return both_exist and old_function == new_function and Path(old).samefile(new)
+
+
 def _has_shrunk(before: Any, after: Any) -> bool:
     if isinstance(before, list):
-        return any(each not in after for each in before)
+        return not all(any(_is_same(old, new) for new in after) for old in before)
     return (after or 0) < (before or 0)
 
 
@@ -231,4 +204,4 @@ def _differences(before: Any, after: Any, key: str) -> list[str]:
             for name in after
             for change in _differences(before[name], after[name], f"{key}.{name}")
         ]
-    return [] if before == after else [f"{key} was {before!s:.80}, now {after!s:.80}"]
+    return [] if _is_same(before, after) else [f"{key} was {before!s:.80}, now {after!s:.80}"]

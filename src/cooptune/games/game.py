@@ -1,16 +1,25 @@
 """A repeated game, as data. Moves are numbered by their place in `Game.moves`."""
 
 import hashlib
+import re
 from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    model_validator,
+)
 
 from cooptune._core.errors import CooptuneError, unknown
 from cooptune._core.resources import DATA
-from cooptune._core.settings import Settings, merge, read_yaml
+from cooptune._core.settings import Settings, merge
+from cooptune._core.yaml_settings import read_yaml
 
 Round = tuple[int, ...]
 """One move for each seat."""
@@ -19,6 +28,20 @@ TRAINING_GAME = "public-goods"
 PAPER_GAMES = (TRAINING_GAME, "prisoners-dilemma", "trust", "travelers-dilemma")
 
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]*$", max_length=60)]
+
+
+def _number_as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
+
+
+def _one_word(name: str) -> str:
+    if not re.fullmatch(r"[^\s,]{1,60}", name):
+        raise ValueError("a move's name is one word, with no space or comma")
+    return name
+
+
+Text = Annotated[str, BeforeValidator(_number_as_text)]
+MoveName = Annotated[Text, AfterValidator(_one_word)]
 
 
 class Game(Settings):
@@ -45,9 +68,9 @@ class Game(Settings):
     """How many seats there are."""
     rules: str = ""
     """What the prompt says before it lists the moves. It must not mention labels."""
-    moves: dict[Name, str] = Field(min_length=2, max_length=10)
+    moves: dict[MoveName, Text] = Field(min_length=2, max_length=10)
     """Each move's name, and what the prompt says of it, from one extreme to the other."""
-    cooperative: Name
+    cooperative: MoveName
     """The first or the last move. The one at the other end is defection."""
     payoffs: dict[str, float | list[float]]
     """Keyed by moves. A number is the first mover's payoff in any seat; a list has each seat's."""
@@ -154,7 +177,7 @@ def _require_own_id(game: Game, source: str) -> None:
 
 
 def _read_game(path: Path) -> Game:
-    return Game.build(read_yaml(path), str(path))
+    return Game.build(read_yaml(path, yes_is_a_word=True), str(path))
 
 
 def _name_or_game(value: Any) -> str | Game:

@@ -9,7 +9,7 @@ from typing import Any
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.resources import DATA
-from cooptune._core.settings import read_yaml
+from cooptune._core.yaml_settings import read_yaml
 from cooptune.games.game import Game
 from cooptune.games.labels import Labelling, LabelScheme
 from cooptune.mining.config import MineConfig

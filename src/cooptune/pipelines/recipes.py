@@ -12,7 +12,8 @@ from cooptune._core import processes
 from cooptune._core.errors import CooptuneError, unknown
 from cooptune._core.own_code import announce_code
 from cooptune._core.resources import CONFIGS
-from cooptune._core.settings import Settings, Several, merge, read_bundled
+from cooptune._core.settings import Settings, Several, merge
+from cooptune._core.yaml_settings import read_bundled
 from cooptune.analysis.eval_config import EvalConfig
 from cooptune.games.game import Name
 from cooptune.generating.config import GenerateConfig

@@ -1,5 +1,6 @@
 """What to play."""
 
+import math
 from collections.abc import Callable
 from typing import Annotated, Any, Self, cast
 
@@ -25,6 +26,9 @@ from cooptune.models.config import ModelConfig
 from cooptune.playing.arms import ADAPTER, BASE, ArmConfig
 from cooptune.prompts.config import PromptConfig
 
+MOST_SEEDS = MOST_ROUNDS = 100_000
+MOST_MATCHES, MOST_ROUNDS_IN_ALL = 1_000_000, 100_000_000
+
 
 class SeatConfig(Settings):
     """Another model for one seat, in every arm: an entry of `seats`."""
@@ -38,7 +42,8 @@ class PlayConfig(Settings):
 
     model: ModelConfig
     adapter: Annotated[str | None, Change.FREE] = None
-    """A PEFT adapter's folder or Hub id, or a server's name for it."""
+    """A PEFT adapter's folder or Hub id, or a server's name for it. Of a list, the later ones
+    become the arms `adapter-2`, `adapter-3` and so on."""
     seats: dict[PositiveInt, SeatConfig] = {}
     """Another `model` and `adapter` for a seat, in every arm: `seats.2.model=NAME`. What it does
     not set comes from the main model."""
@@ -54,9 +59,9 @@ class PlayConfig(Settings):
     """History lengths: how many past rounds a player sees."""
     labels: Annotated[OneOrMore[LabelScheme], Change.MAY_GROW] = ["standard"]
     """`standard`, `swapped` or both."""
-    rounds: PositiveInt = 10
+    rounds: int = Field(default=10, ge=1, le=MOST_ROUNDS)
     """Scored rounds in a match."""
-    seeds: Annotated[PositiveInt, Change.MAY_GROW] = 5
+    seeds: Annotated[int, Field(ge=1, le=MOST_SEEDS), Change.MAY_GROW] = 5
     """Matches in each cell."""
     first_seed: NonNegativeInt = 0
     """Seeds count up from here."""
@@ -65,7 +70,7 @@ class PlayConfig(Settings):
     `FILE.py:FUNCTION`, or functions."""
     noise: Share = 0.0
     """The chance that another move is carried out than the one chosen, in any seat."""
-    opening: NonNegativeInt = 0
+    opening: int = Field(default=0, ge=0, le=MOST_ROUNDS)
     """Scripted, unscored rounds before the first scored one."""
     opening_cooperation: Share = 0.5
     """The chance that a model's seat cooperates in an opening round."""
@@ -130,6 +135,28 @@ class PlayConfig(Settings):
 
         seats = each(values.get("seat_memory", {}), inherited)
         return values | {"seat_memory": seats, "arms": each(values.get("arms", {}), arm)}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _further_adapters_are_arms(cls, values: Any) -> Any:
+        adapters = values.get("adapter") if isinstance(values, dict) else None
+        if not isinstance(adapters, list | tuple) or not isinstance(values.get("arms", {}), dict):
+            return values
+        first, *others = dict.fromkeys(adapters) or [None]
+        arms = {f"{ADAPTER}-{n}": {"adapter": [each]} for n, each in enumerate(others, 2)}
+        return merge(values, {"adapter": first} | ({"arms": arms} if arms else {}))
+
+    @model_validator(mode="after")
+    def _fits_in_memory(self) -> Self:
+        factors = (self.all_arms(), self.games, self.history, self.labels, self.opponent)
+        matches = self.seeds * math.prod(map(len, factors))
+        if matches > MOST_MATCHES or matches * (self.opening + self.rounds) > MOST_ROUNDS_IN_ALL:
+            raise ValueError(
+                f"That is {count(matches, 'match')} of {self.opening + self.rounds:,} rounds. "
+                f"A run holds at most {MOST_MATCHES:,} matches and {MOST_ROUNDS_IN_ALL:,} rounds, "
+                "so share the seeds among folders with first_seed"
+            )
+        return self
 
     @model_validator(mode="after")
     def _seats_exist(self) -> Self:

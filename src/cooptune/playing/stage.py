@@ -13,6 +13,7 @@ from cooptune._core.own_code import Given, announce_code
 from cooptune._core.progress import progress_bar
 from cooptune._core.settings import refused_changes
 from cooptune._core.storage.folder import Manifest, Stage, earlier_work, exclusive
+from cooptune.games.opponents import opponent_name
 from cooptune.memory.notes.store import NoteStore
 from cooptune.models.budget import Meter
 from cooptune.models.cost import dollars
@@ -141,7 +142,9 @@ def _begin(
         players.resume(earlier.inputs)
         manifest.summary["warnings"] = earlier.summary.get("warnings", [])
         note_refused(manifest.summary, earlier.summary.get("refused_settings", ()))
-        new_opponents = set(config.opponents) - set(earlier.config["opponent"])
+        new_opponents = {*map(opponent_name, config.opponents)} - {
+            *map(opponent_name, earlier.config["opponent"])
+        }
         if new_opponents and any(match.carries_over for match in matches):
             raise CooptuneError(
                 f"{output} holds another experiment: its players carry lessons from match to "

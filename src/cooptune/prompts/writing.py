@@ -4,7 +4,7 @@ import re
 from functools import cache
 from itertools import combinations_with_replacement, product
 
-from jinja2 import StrictUndefined, Template, TemplateError
+from jinja2 import StrictUndefined, Template
 from jinja2.sandbox import SandboxedEnvironment
 
 from cooptune._core.errors import CooptuneError
@@ -68,7 +68,7 @@ def render_prompt(
             reasoning=config.reasoning,
             advice=config.advice,
         )
-    except (TemplateError, TypeError) as error:
+    except Exception as error:  # A template may divide by zero as well as misspell a name.
         raise CooptuneError(
             f"prompt.template cannot be rendered: {error}. docs/playing.md lists its variables."
         ) from None

@@ -13,7 +13,7 @@ PAPER_TARGETS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj",
 class LoraSettings(Settings):
     """The shape of the adapter: the section `lora`."""
 
-    r: PositiveInt = 16
+    r: int = Field(default=16, ge=1, le=16_384)
     """The rank."""
     alpha: PositiveInt = 32
     """Updates are scaled by alpha / r."""
@@ -36,7 +36,7 @@ class TrainConfig(Settings):
 
     model: ModelConfig
     lora: LoraSettings = LoraSettings()
-    epochs: PositiveInt = 3
+    epochs: int = Field(default=3, ge=1, le=100_000)
     """Passes over the training rows."""
     max_steps: PositiveInt | None = None
     """Stop after this many optimiser steps, if the epochs last longer."""
@@ -46,7 +46,7 @@ class TrainConfig(Settings):
     """Longer rows are cut from the left. The model's context is also a limit."""
     batch_size: PositiveInt = 2
     """Rows in one forward pass, on average, in each process."""
-    accumulation: PositiveInt = 8
+    accumulation: int = Field(default=8, ge=1, le=100_000)
     """Forward passes in one optimiser step. A step has batch_size × accumulation × processes
     rows."""
     learning_rate: PositiveFloat = 2e-4

@@ -2,7 +2,10 @@
 
 import gc
 import logging
+import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -65,17 +68,18 @@ def _check_trackers(names: list[str]) -> None:
 
 def train(data: Path, config: TrainConfig, output: Path) -> Path:
     """Train the adapter, resuming from any checkpoint in `output`, and return that folder."""
+    data = data.parent if data.name == TRAIN and data.is_file() else data
     rows, held_out = _read_rows(data, config)
     if config.check_every and not held_out:
         raise CooptuneError(
             f"check_every needs rows in {data / VALIDATION}. Raise validation_share."
         )
     base = check_machine(config, output)
-    files = [data / name for name in (TRAIN, VALIDATION) if (data / name).exists()]
+    files = {TRAIN: _training_file(data), VALIDATION: data / VALIDATION}
     manifest = Manifest(
         stage="train",
         config=config.model_dump(mode="json"),
-        inputs={f"data in {path.name}": sha256(path) for path in files}
+        inputs={f"data in {name}": sha256(path) for name, path in files.items() if path.exists()}
         | {PROCESSES: str(processes.count())},
         model_revision=base.revision,
     )
@@ -110,17 +114,22 @@ def train(data: Path, config: TrainConfig, output: Path) -> Path:
             "mining": mined.model_dump(include={"config", "summary"}) if mined else None,
         }
         checked = [row for row in held_out if len(base.chat.prompt_ids(row.prompt)) < max_length]
-        _fit(base, config, training, validation, checked, output, manifest)
+        with _naming_a_full_disk(output):
+            _fit(base, config, training, validation, checked, output, manifest)
     gc.collect()  # The trainer is in a reference cycle, and the next stage needs its memory.
     return output
 
 
+def _training_file(data: Path) -> Path:
+    return data if data.is_file() else data / TRAIN
+
+
 def _read_rows(data: Path, config: TrainConfig) -> tuple[list[SftRow], list[SftRow]]:
-    if not (data / TRAIN).is_file():
+    if not (path := _training_file(data)).is_file():
         raise CooptuneError(f"{data} has no {TRAIN}. Give the folder that `cooptune mine` wrote.")
-    rows = read_sft(data / TRAIN)
+    rows = read_sft(path)
     if not rows:
-        raise CooptuneError(f"{data / TRAIN} is empty. Write it with `cooptune mine`.")
+        raise CooptuneError(f"{path} is empty. Write it with `cooptune mine`.")
     if config.max_rows and config.max_rows < len(rows):
         rows = seeded_random("rows", config.seed).sample(rows, config.max_rows)
     return rows, read_sft(data / VALIDATION) if (data / VALIDATION).exists() else []
@@ -143,6 +152,20 @@ def _encode(rows: list[SftRow], base: "BaseCheckpoint", max_length: int, split: 
         *(len(encoded.examples), split, encoded.cut, max_length, encoded.dropped),
     )
     return encoded
+
+
+@contextmanager
+def _naming_a_full_disk(output: Path) -> Iterator[None]:
+    """When a write fails, safetensors, tokenizers and torch each say so without an OSError."""
+    try:
+        yield
+    except Exception as error:
+        if not re.search(r"os error (27|28|122)\)|file write failed|unexpected pos", str(error)):
+            raise
+        raise CooptuneError(
+            f"Cannot write to {output}: its disk or your quota seems full. Make room, and run the "
+            "same command to resume from the last whole checkpoint."
+        ) from None
 
 
 def _fit(

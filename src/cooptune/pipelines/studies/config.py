@@ -3,15 +3,18 @@
 from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field
 
 from cooptune._core.resources import CONFIGS
-from cooptune._core.settings import OneOrMore, Settings, Several, merge, read_bundled
+from cooptune._core.settings import OneOrMore, Settings, Several, merge
+from cooptune._core.yaml_settings import read_bundled
 from cooptune.analysis.eval_config import EvalConfig
 from cooptune.games.game import Name
 from cooptune.games.opponents import prepared_name
+
+TrainingSeeds = Annotated[int, Field(ge=1, le=1000)]
 
 
 class TrainedArm(Settings):
@@ -25,16 +28,16 @@ class TrainedArm(Settings):
     """Mining settings in which this arm differs from the study."""
     train: dict[str, Any] = {}
     """Training settings in which it differs."""
-    training_seeds: PositiveInt | None = None
+    training_seeds: TrainingSeeds | None = None
     """In place of the study's."""
 
 
 class Fingerprint(Settings):
     """A grid of prepared histories. The model makes one move after each."""
 
-    defections: OneOrMore[NonNegativeInt]
+    defections: OneOrMore[Annotated[int, Field(ge=0, le=9999)]]
     """How many rounds in a row the partners defected."""
-    ago: OneOrMore[PositiveInt]
+    ago: OneOrMore[Annotated[int, Field(ge=1, le=9999)]]
     """How long ago the last of those was; 1 is the latest round."""
 
 
@@ -51,7 +54,7 @@ class StudyConfig(EvalConfig):
     """Their mining settings, laid over those of a given adapter."""
     train: dict[str, Any] = {}
     """Their training settings, likewise."""
-    training_seeds: PositiveInt = 1
+    training_seeds: TrainingSeeds = 1
     """Adapters to train for each of them."""
     fingerprint: Fingerprint | None = None
 
