@@ -242,7 +242,9 @@ def test_bad_rows_are_counted_and_named_by_line(tmp_path):
         ("a.jsonl.gz", gzip.compress(JSONL.encode())[:10] + b"\xff" * 40, "Cannot read"),
         ("a.json", b'[\n{"response": }]', "line 2: broken JSON"),
         ("a.parquet", b"not parquet", "not a sound Parquet"),
-        ("a.xlsx", b"PK", "Cannot tell the format"),
+        ("a.xlsx", b"PK", "not a sound Excel workbook"),
+        ("a.eval", b"PK", "not a sound Inspect log"),
+        ("a.docx", b"PK", "Cannot tell the format"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

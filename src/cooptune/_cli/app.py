@@ -42,6 +42,7 @@ _COMMANDS: list[tuple[Callable[..., None], str]] = [
     (playing.play_or_evaluate, f"eval {_SMOL} --adapter runs/adapter -o runs/eval"),
     (playing.study, f"study sweep {_SMOL} --dry-run -o runs/sweep"),
     (teaching.generate, "generate --teacher reciprocal --count 500 -o runs/generated"),
+    (teaching.inspect, "inspect log.jsonl --set columns.response=log.said.1"),
     (teaching.score, "score traces.csv --set columns.response=text --json"),
     (teaching.mine, "mine starter --balance -o runs/data"),
     (teaching.train, f"train runs/data {_SMOL} -o runs/adapter"),

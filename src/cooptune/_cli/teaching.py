@@ -99,3 +99,17 @@ def train(
 ) -> None:
     """Train a LoRA with the paper's weighted loss."""
     display.wrote(cooptune.train(data, output, **settings_of(assignments, model=model)))
+
+
+def inspect(
+    files: Files,
+    rows: Annotated[int, Option(min=1, help="How many rows to show.")] = 3,
+    game: TraceGame = None,
+    assignments: Set = None,
+) -> None:
+    """Show how the first rows of a trace file are understood."""
+    from cooptune.traces.importers.config import ReadConfig
+    from cooptune.traces.importers.inspecting import inspection
+
+    for line in inspection(files, ReadConfig.of(**settings_of(assignments, game=game)), rows):
+        display.say(line)

@@ -44,11 +44,16 @@ FUNNEL, FATES = "funnel.json", "fates.jsonl"
 
 def _model_traces(files: TraceFiles) -> Iterator[tuple[int, Trace]]:
     """An opponent's move, a refused prompt and a reply with no move are nothing to learn from."""
+    without_move = 0
     with progress_bar("Reading", None, "traces") as bar:
         for number, trace in files.read():
             bar.update()
             if trace.is_models_move:
                 yield number, trace
+            elif trace.answer != "scripted":
+                without_move += 1
+    if without_move:
+        files.warnings.append(f"Left out {without_move:,} invalid or refused decisions.")
 
 
 def score(sources: Sequence[NameOrRows], config: ScoreConfig) -> list[dict[str, Any]]:

@@ -1,23 +1,62 @@
-"""Chat transcripts as OpenAI and ShareGPT lay them out."""
+"""Chat transcripts as OpenAI, Anthropic, Inspect and ShareGPT lay them out."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from cooptune.traces.importers.formats import Fault
 
 _ASSISTANT = ("assistant", "gpt", "model")
+_TEXT_KEYS = ("content", "value", "text")
+_THINKING_KEYS = ("reasoning", "reasoning_content", "thinking")
+
+
+def is_chat(value: Any) -> bool:
+    """Whether it is a list of messages."""
+    return isinstance(value, list) and bool(value) and all(map(_is_message, value))
+
+
+def _is_message(value: Any) -> bool:
+    has = value.keys() if isinstance(value, dict) else set()
+    return {"role", "content"} <= has or {"from", "value"} <= has
+
+
+def is_assistants(message: dict[str, Any]) -> bool:
+    """Whether the model wrote this message."""
+    return str(message.get("role") or message.get("from")).casefold() in _ASSISTANT
 
 
 def text_of(content: Any) -> str:
-    """The text of a string, a message, or a list of parts or messages."""
+    """The text of a string, a message, or a list of parts or messages. Thinking comes first."""
     if isinstance(content, str):
         return content.encode(errors="replace").decode()  # JSON can hold half an emoji.
     if isinstance(content, list):
         return "".join(map(text_of, content))
     if not isinstance(content, dict):
         raise Fault(f"expected text, not {type(content).__name__}")
-    text = text_of(content.get("content") or content.get("value") or content.get("text") or "")
-    thinking = content.get("reasoning") or content.get("reasoning_content")
+    if isinstance(content.get("message"), dict):  # One of a completion's choices.
+        return text_of(content["message"])
+    # A message or a part may have no text, such as a tool call. Anything else is a wrong column.
+    if not content.keys() & {*_TEXT_KEYS, *_THINKING_KEYS, "role", "from", "type"}:
+        raise Fault(f"expected text, not an object with {', '.join(map(str, content))[:100]}")
+    text = text_of(next(filter(None, map(content.get, _TEXT_KEYS)), ""))
+    thinking = next(filter(None, map(content.get, _THINKING_KEYS)), None)
+    if content.get("type") == "reasoning" and (content.get("redacted") or not thinking):
+        thinking, text = content.get("summary") or text, ""  # The rest is encrypted.
     return f"<think>\n{text_of(thinking)}\n</think>\n{text}" if thinking else text
+
+
+def require_messages(messages: Any) -> list[dict[str, Any]]:
+    """The same list, if it could be a chat."""
+    if not isinstance(messages, list) or not all(isinstance(each, dict) for each in messages):
+        raise Fault("messages must be a list of objects with a role and a content")
+    return messages
+
+
+def reply_ends(messages: list[dict[str, Any]]) -> Iterator[int]:
+    """The length of the chat up to the end of each of the assistant's turns."""
+    for place, message in enumerate(messages, 1):
+        if is_assistants(message) and not any(map(is_assistants, messages[place : place + 1])):
+            yield place
 
 
 def split_chat(messages: Any) -> tuple[list[dict[str, str]], str | None]:
@@ -26,12 +65,9 @@ def split_chat(messages: Any) -> tuple[list[dict[str, str]], str | None]:
     System and user messages in a row become one user turn, since some chat templates drop a system
     turn and others refuse it.
     """
-    if not isinstance(messages, list) or not all(isinstance(each, dict) for each in messages):
-        raise Fault("messages must be a list of objects with a role and a content")
     turns: list[dict[str, str]] = []
-    for message in messages:
-        speaker = str(message.get("role") or message.get("from")).casefold()
-        role = "assistant" if speaker in _ASSISTANT else "user"
+    for message in require_messages(messages):
+        role = "assistant" if is_assistants(message) else "user"
         if turns and turns[-1]["role"] == role:
             turns[-1]["content"] += "\n\n" + text_of(message)
         else:

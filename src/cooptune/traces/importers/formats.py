@@ -1,5 +1,6 @@
 """The rows of a file, whatever its format. What the columns mean is not decided here."""
 
+import codecs
 import csv
 import gzip
 import json
@@ -19,7 +20,8 @@ MAX_JSON = 200_000_000
 HEADER_WITHIN = 1000
 """Lines of a table that are searched for its header."""
 
-SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xlsx", ".eval")
+_LISTS_OF_ROWS = ("traces", "data", "rows", "records", "items", "samples")
 _DELIMITERS = ",;\t|"
 
 
@@ -29,10 +31,11 @@ class Row:
 
     number: int
     content: Any
-    """A dict; or a line of JSON, which is parsed only if the row is wanted; or a `Fault`."""
+    """A dict or a list of them; a line of JSON, to parse if the row is wanted; or a `Fault`."""
     unit: str = "line"
 
-    def fields(self) -> dict[str, Any]:
+    def records(self) -> list[dict[str, Any]]:
+        """Its object, or each object of its list."""
         content = self.content
         if isinstance(content, Fault):
             raise content
@@ -41,9 +44,10 @@ class Row:
                 content = json.loads(content)
             except (ValueError, RecursionError) as error:
                 raise Fault(f"broken JSON ({getattr(error, 'msg', 'too deep')})") from None
-        if not isinstance(content, dict):
+        records = content if isinstance(content, list) else [content]
+        if not all(isinstance(record, dict) for record in records):
             raise Fault("not a JSON object")
-        return content
+        return records
 
 
 class Fault(ValueError):
@@ -52,10 +56,11 @@ class Fault(ValueError):
 
 @dataclass(frozen=True)
 class Table:
-    """What reading a CSV or TSV file needs from its caller."""
+    """What reading a file needs from its caller."""
 
     is_header: Callable[[list[str]], bool]
     note: Callable[[str], None]
+    encoding: str = "utf-8"
 
 
 def suffix_of(path: Path) -> str:
@@ -80,18 +85,26 @@ def file_rows(path: Path, table: Table) -> Iterator[Row]:
             "with or without .gz."
         )
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    with reading(path):
-        if suffix == ".parquet":
-            with opener(path, "rb") as file:
-                yield from _parquet_rows(path, file)
-            return
-        with opener(path, "rt", encoding="utf-8-sig") as file:
+    if suffix in (".parquet", ".xlsx", ".eval"):
+        from cooptune.traces.importers.binary_formats import binary_rows
+
+        with reading(path), opener(path, "rb") as file:
+            yield from binary_rows(suffix, path, file, table)
+        return
+    encoding = "utf-8-sig" if codecs.lookup(table.encoding).name == "utf-8" else table.encoding
+    with reading(path), opener(path, "rt", encoding=encoding) as file:
+        try:
             if suffix == ".json":
                 yield from _json_rows(path, file)
             elif suffix in (".csv", ".tsv"):
                 yield from _table_rows(path, file, table)
             else:
                 yield from _jsonl_rows(path, file)
+        except UnicodeError:
+            raise CooptuneError(
+                f"{path} is not {table.encoding.upper()} text. Name its encoding, such as with "
+                "--set encoding=cp1252 or utf-16, or save it as UTF-8."
+            ) from None
 
 
 def _lines(path: Path, file: IO[str]) -> Iterator[str]:
@@ -99,7 +112,7 @@ def _lines(path: Path, file: IO[str]) -> Iterator[str]:
         if len(line) > MAX_RECORD:
             raise too_large(f"{path}, line {number}")
         if "\0" in line:
-            raise CooptuneError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+            raise UnicodeError  # UTF-16 without a byte order mark passes for UTF-8.
         yield line
 
 
@@ -111,6 +124,8 @@ def _json_rows(path: Path, file: IO[str]) -> Iterator[Row]:
     text = file.read(MAX_JSON + 1)
     if len(text) > MAX_JSON:
         raise CooptuneError(f"{path} is over the limit of {MAX_JSON:,} characters. Use JSONL.")
+    if "\0" in text:
+        raise UnicodeError
     try:
         content = json.loads(text) if text.strip() else []
     except RecursionError:
@@ -127,22 +142,16 @@ def _json_rows(path: Path, file: IO[str]) -> Iterator[Row]:
         lists = [
             value
             for key, value in content.items()
-            if isinstance(value, list) and key in ("traces", "data", "rows", "records", "items")
+            if isinstance(value, list) and key in _LISTS_OF_ROWS
         ]
         content = lists[0] if len(lists) == 1 else [content]
-    for number, item in enumerate(content if isinstance(content, list) else [content], 1):
-        yield Row(number, item if isinstance(item, dict) else None, "item")
-
-
-def _parquet_rows(path: Path, file: IO[bytes]) -> Iterator[Row]:
-    import pyarrow.parquet
-
-    try:
-        batches = pyarrow.parquet.ParquetFile(file).iter_batches(256)
-        records = chain.from_iterable(batch.to_pylist() for batch in batches)
-        yield from (Row(number, record, "row") for number, record in enumerate(records, 1))
-    except pyarrow.ArrowException as error:
-        raise CooptuneError(f"{path} is not a sound Parquet file: {error}") from None
+    items = content if isinstance(content, list) else [content]
+    if items and all(
+        isinstance(item, dict) and item.keys() == {"role", "content"} for item in items
+    ):
+        items = [items]  # The whole file is one chat.
+    for number, item in enumerate(items, 1):
+        yield Row(number, item if isinstance(item, dict | list) else None, "item")
 
 
 def _table_rows(path: Path, file: IO[str], table: Table) -> Iterator[Row]:

@@ -3,16 +3,24 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatch
+from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.formatting import count
-from cooptune.traces.importers.columns import Columns
+from cooptune._core.storage.files import sha256
+from cooptune.traces.importers.chats import is_chat
+from cooptune.traces.importers.columns import UNKNOWN_SCALE, Columns
 from cooptune.traces.importers.config import ReadConfig
-from cooptune.traces.importers.formats import MAX_RECORD, Fault, Row, Table, too_large
+from cooptune.traces.importers.formats import MAX_RECORD, Fault, Row, Table, file_rows, too_large
+from cooptune.traces.importers.layouts import FailedCall, batch_prompt, in_usual_columns
 from cooptune.traces.importers.sources import NameOrRows, Source, find_sources
 from cooptune.traces.record import Trace
 
 BAD_ROWS_NAMED = 10
+_NUMBERS_A_ROW = 1 << 32
+"""A trace's number tells its row, so that fetching it parses no other."""
 
 
 class TraceFiles:
@@ -21,68 +29,151 @@ class TraceFiles:
     def __init__(self, names: Sequence[NameOrRows], config: ReadConfig) -> None:
         self._config = config
         self.columns = Columns(config)
-        self.sources = find_sources(names)
+        self._passed_over: list[Path] = []
+        self.sources = find_sources(names, self._passed_over)
+        self._complaints: dict[Source, str | None] = {}
         self.warnings: list[str] = []
         """What the last whole reading left out."""
 
     def hashes(self) -> dict[str, str]:
-        return {"traces": " ".join(source.fingerprint() for source in self.sources)}
+        """By which a mined folder knows its input again."""
+        hashes = {"traces": " ".join(source.fingerprint() for source in self.sources)}
+        if requests := self._config.requests:
+            hashes["requests"] = " ".join(sha256(Path(name)) for name in requests)
+        return hashes
 
-    def _slots(self, notes: list[str]) -> Iterator[tuple[Source, Row, int]]:
-        """Each player's place in each row."""
+    def _table(self, notes: list[str]) -> Table:
+        return Table(self.columns.is_header, notes.append, self._config.encoding)
+
+    def rows(self, notes: list[str]) -> Iterator[tuple[Source, Row]]:
+        """Every row of every source. `notes` gets what a file's reader passed over."""
         for source in self.sources:
             empty = True
-            for row in source.rows(Table(self.columns.is_header, notes.append)):
+            for row in source.rows(self._table(notes)):
                 empty = False
-                yield from ((source, row, player) for player in range(self.columns.players))
+                yield source, row
             if empty:
                 raise CooptuneError(f"{source} is empty. Give a file with traces in it.")
 
-    def _trace(self, source: Source, row: Row, player: int) -> Trace | None:
-        name = source.name.partition(".")[0]
-        trace = self.columns.trace(row.fields(), player, f"{name}:{row.number}")
-        if trace and len(trace.response) + len(trace.prompt or "") > MAX_RECORD:
-            raise too_large(f"{source}, {row.unit} {row.number}")
-        return trace
+    @cached_property
+    def _requests(self) -> dict[str, Any]:
+        prompts = {}
+        for name in self._config.requests:
+            for row in file_rows(Path(name), self._table([])):
+                try:
+                    for request in row.records():
+                        prompt = batch_prompt(request)
+                        prompts[request["custom_id"]] = prompt
+                except Fault as fault:
+                    raise CooptuneError(f"{name}, {row.unit} {row.number}: {fault}.") from None
+        return prompts
+
+    def records(self, row: Row) -> list[dict[str, Any]]:
+        """The row's objects, with a known tool's layout put into the usual columns."""
+        records = row.records()
+        if is_chat(records):
+            return [{"messages": records}]
+        if self.columns.names_the_response:
+            return records
+        return [in_usual_columns(record, self._requests) for record in records]
+
+    def traces_in(self, source: Source, row: Row, left_out: Counter[str]) -> list[Trace | Fault]:
+        """The traces of one row, with a `Fault` in the place of each that cannot be read."""
+        try:
+            found = list(self._traces_in(source, row, left_out))
+        except FailedCall:
+            left_out["requests that failed"] += 1
+            return []
+        except Fault as fault:
+            return [fault]
+        for trace in found:
+            if (
+                isinstance(trace, Trace)
+                and len(trace.response) + len(trace.prompt or "") > MAX_RECORD
+            ):
+                raise too_large(f"{source}, {row.unit} {row.number}")
+        return found
+
+    def _traces_in(
+        self, source: Source, row: Row, left_out: Counter[str]
+    ) -> Iterator[Trace | Fault]:
+        records = self.records(row)
+        row_id = f"{source.name.partition('.')[0]}:{row.number}"
+        for place, record in enumerate(records, 1):
+            cells = self.columns.cells(record)
+            self._check_columns(source, row, record, cells)
+            if not self.columns.is_wanted(cells):
+                left_out["rows that do not match `where`"] += 1
+                continue
+            own_id = f"{row_id}.{place}" if records[1:] else row_id
+            for player in range(self.columns.players):
+                try:
+                    for trace in self.columns.traces(cells, player, own_id, left_out):
+                        if self._is_of_a_wanted_model(trace):
+                            yield trace
+                        else:
+                            left_out["traces of other models"] += 1
+                except Fault as fault:
+                    yield fault
+
+    def _check_columns(
+        self, source: Source, row: Row, record: dict[str, Any], cells: dict[str, Any]
+    ) -> None:
+        """The columns are wrong only if no row of the source has the right ones."""
+        if source not in self._complaints:
+            missing = self.columns.missing(record, cells)
+            self._complaints[source] = missing and f"{source}, {row.unit} {row.number} {missing}"
+        elif self._complaints[source] and self.columns.has_all(cells):
+            self._complaints[source] = None
+
+    def require_right_columns(self) -> None:
+        """Refuse a source in which no row that was read has the columns that are needed."""
+        for complaint in filter(None, self._complaints.values()):
+            raise CooptuneError(complaint)
 
     def fetch(self, numbers: Collection[int]) -> Iterator[tuple[int, Trace]]:
         """Some of the traces that `read` gave, in file order."""
-        for number, slot in enumerate(self._slots([])):
-            if number in numbers and (trace := self._trace(*slot)):
-                yield number, trace
+        wanted_rows = {number // _NUMBERS_A_ROW for number in numbers}
+        for place, (source, row) in enumerate(self.rows([])):
+            if place in wanted_rows:
+                found = self.traces_in(source, row, Counter())
+                for number, trace in enumerate(found, place * _NUMBERS_A_ROW):
+                    if number in numbers and isinstance(trace, Trace):
+                        yield number, trace
 
     def read(self) -> Iterator[tuple[int, Trace]]:
         """Every trace. Bad rows are raised together at the end, unless they may be skipped."""
         notes: list[str] = []
         faults: dict[str, str] = {}
         left_out: Counter[str] = Counter()
-        unusable: dict[Source, str | None] = {}
-        for number, (source, row, player) in enumerate(self._slots(notes)):
-            place = f"{row.unit} {row.number}"
-            try:
-                # The columns are wrong only if no row of the source has the right ones.
-                if unusable.get(source, True):
-                    missing = self.columns.missing(self.columns.names_in(row.fields()))
-                    first_complaint = unusable.get(source) or f"{place} {missing}"
-                    unusable[source] = first_complaint if missing else None
-                trace = self._trace(source, row, player)
-            except Fault as fault:
-                faults[f"{source.name}, {place}"] = str(fault)
-                continue
-            if not trace:
-                left_out["players with no text"] += 1
-            elif not self._wanted(trace):
-                left_out["traces of other models"] += 1
-            else:
-                yield number, trace
-        for source, missing in unusable.items():
-            if missing:
-                raise CooptuneError(f"{source}, {missing}")
-        self.warnings = notes + [f"Left out {many:,} {what}." for what, many in left_out.items()]
+        for place, (source, row) in enumerate(self.rows(notes)):
+            found = self.traces_in(source, row, left_out)
+            for number, trace in enumerate(found, place * _NUMBERS_A_ROW):
+                if isinstance(trace, Fault):
+                    faults[f"{source.name}, {row.unit} {row.number}"] = str(trace)
+                else:
+                    yield number, trace
+        self.require_right_columns()
+        self.warnings = self.account(notes, left_out)
         if faults:
             self._report(faults)
 
-    def _wanted(self, trace: Trace) -> bool:
+    def account(self, notes: list[str], left_out: Counter[str]) -> list[str]:
+        """A sentence for everything that was passed over."""
+        lines = notes + [
+            f"{many:,} {what}." if what == UNKNOWN_SCALE else f"Left out {many:,} {what}."
+            for what, many in left_out.items()
+            if many
+        ]
+        if others := self._passed_over:
+            names = ", ".join(path.name for path in others[:BAD_ROWS_NAMED])
+            lines.append(
+                f"Did not read {count(len(others), 'other file')} in the folder: {names}. "
+                "A workbook is read if you name it."
+            )
+        return lines
+
+    def _is_of_a_wanted_model(self, trace: Trace) -> bool:
         patterns = self._config.models
         model = (trace.model or "").casefold()
         return not patterns or any(fnmatch(model, pattern.casefold()) for pattern in patterns)

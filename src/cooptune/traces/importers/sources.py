@@ -18,6 +18,8 @@ from cooptune.traces.log import TRACES
 
 STARTER = "starter"
 HUB_PREFIX = "hf:"
+FOUND_IN_FOLDERS = tuple(suffix for suffix in SUFFIXES if suffix != ".xlsx")
+"""A workbook among logs is more often their analysis than more of them."""
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,14 @@ Source = FileSource | DatasetSource | RowsSource
 NameOrRows = str | PathLike[str] | RowsSource
 
 
-def find_sources(names: Sequence[NameOrRows]) -> list[Source]:
-    """Every file or table that these names stand for, each once."""
+def find_sources(
+    names: Sequence[NameOrRows], passed_over: list[Path] | None = None
+) -> list[Source]:
+    """Every file or table that these names stand for, each once.
+
+    `passed_over` gets the other files in their folders.
+    """
+    passed_over = [] if passed_over is None else passed_over
     sources: dict[object, Source] = {}
     for name in names:
         if isinstance(name, RowsSource):
@@ -93,17 +101,19 @@ def find_sources(names: Sequence[NameOrRows]) -> list[Source]:
             found: list[Source] = [DatasetSource(str(name))]
         elif not path.exists():
             raise CooptuneError(f"{path} does not exist. Check the path.")
-        elif not (found := list(_within(path)) if path.is_dir() else [FileSource(path)]):
+        elif not (
+            found := list(_within(path, passed_over)) if path.is_dir() else [FileSource(path)]
+        ):
             raise CooptuneError(
-                f"{path} holds no trace files ({', '.join(SUFFIXES)}). An evaluation's traces are "
-                f"read only if you name its {TRACES}."
+                f"{path} holds no trace files ({', '.join(FOUND_IN_FOLDERS)}). A workbook, or an "
+                f"evaluation's {TRACES}, is read only if you name it."
             )
         # A file named twice, or again through its folder, counts once.
         sources |= {Path(str(source)).resolve(): source for source in found}
     return list(sources.values())
 
 
-def _within(folder: Path) -> Iterator[Source]:
+def _within(folder: Path, passed_over: list[Path]) -> Iterator[Source]:
     if (folder / "dataset_dict.json").exists() or any(folder.glob("data-*.arrow")):
         yield DatasetSource(str(folder))
     elif (folder / MANIFEST).exists() and "format_version" in read_text(folder / MANIFEST):
@@ -115,6 +125,8 @@ def _within(folder: Path) -> Iterator[Source]:
     else:
         for path in sorted(folder.glob("[!.]*")):
             if path.is_dir() and not path.is_symlink():
-                yield from _within(path)
-            elif suffix_of(path) in SUFFIXES:
+                yield from _within(path, passed_over)
+            elif suffix_of(path) in FOUND_IN_FOLDERS:
                 yield FileSource(path)
+            else:
+                passed_over.append(path)

@@ -1,0 +1,88 @@
+"""From a row's text, chat and reasoning to one prompt and one response for each decision."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from cooptune.traces.importers.chats import reply_ends, require_messages, split_chat, text_of
+from cooptune.traces.importers.formats import Fault
+from cooptune.traces.importers.paths import ABSENT, parsed
+
+MOST_TURNS = 2000
+"""Of the assistant in one chat, under `turns=all`. Each trace holds all the turns before it."""
+_CHAT_AS_TEXT = re.compile(r"""\[?\s*\{\s*["'](role|from|content)["']""")
+_OF_THE_WHOLE_CHAT = ("game", "model", "labels", "seat", "history_length", "system")
+"""A row's other fields, such as its move and its scores, are about its last reply."""
+
+Values = dict[str, Any]
+
+
+def exchanges(values: Values, every_turn: bool, notes: Counter[str]) -> Iterator[Values]:
+    """The row's values for each of its decisions. `notes` counts the turns that are left out."""
+    for field in ("messages", "turns", "prompt", "response"):
+        if isinstance(text := values.get(field), str) and _CHAT_AS_TEXT.match(text):
+            if (chat := parsed(text)) is ABSENT:
+                raise Fault(f"{field} is not JSON (to ignore it, set columns.{field}=[])")
+            values[field] = chat
+    # Play writes a retried decision under `turns`. In other people's files that is often a count.
+    retried = values.pop("turns", None)
+    if not isinstance(retried, list) or not all(isinstance(each, dict) for each in retried):
+        retried = None
+    whole = values.pop("messages", None)
+    chat = whole or retried or values.get("prompt")
+    if not chat or (isinstance(chat, str) and not whole):
+        yield _joined(values, [{"role": "user", "content": chat}] if chat else [])
+        return
+    messages = require_messages([chat] if isinstance(chat, dict) else chat)
+    ends = [] if chat is retried else list(reply_ends(messages))
+    if "response" in values or "reasoning" in values or not ends:
+        # The row's own reply is the last. It may also stand at the end of the chat.
+        ends = [*(end for end in ends if end < len(messages)), len(messages)]
+    # OpenAI's fine-tuning format marks a reply that must not be learnt with a weight of 0.
+    usable = [end for end in ends if messages[end - 1].get("weight") != 0]
+    notes["assistant turns of weight 0"] += len(ends) - len(usable)
+    if not every_turn:
+        notes["earlier assistant turns (turns=all reads them)"] += len(usable[:-1])
+    elif len(usable) > MOST_TURNS:
+        raise Fault(f"over the limit of {MOST_TURNS:,} assistant turns for turns=all")
+    for end in usable if every_turn else usable[-1:]:
+        own = {key: values[key] for key in values if end == ends[-1] or key in _OF_THE_WHOLE_CHAT}
+        own["id"] = f"{values['id']}/t{ends.index(end) + 1}" if every_turn else values["id"]
+        yield _joined(own, messages[:end])
+
+
+def _joined(values: Values, messages: list[dict[str, Any]]) -> Values:
+    """With one `response`, any separate reasoning before it, and one `prompt`."""
+    system = values.pop("system", None)
+    if (
+        system
+        and isinstance(system, str | list)
+        and messages
+        and system != messages[0].get("content")
+    ):
+        messages = [{"role": "system", "content": system}, *messages]
+    turns, answer = split_chat(messages)
+    values["prompt"] = "\n\n".join(turn["content"] for turn in turns) or None
+    values["turns"] = turns if len(turns) > 1 else None
+    response, reasoning = values.get("response", answer), values.pop("reasoning", None)
+    if response is None and reasoning is None:
+        raise Fault("no response")
+    response, reasoning = _one_text(response, "response"), _one_text(reasoning, "reasoning")
+    apart = reasoning and response and reasoning not in response
+    values["response"] = (
+        f"<think>\n{reasoning}\n</think>\n{response}" if apart else response or reasoning
+    )
+    return values
+
+
+def _one_text(value: Any, field: str) -> str:
+    def stands_alone(item: Any) -> bool:
+        return isinstance(item, str) or (isinstance(item, dict) and "message" in item)
+
+    if isinstance(value, list) and sum(map(stands_alone, value)) > 1:
+        raise Fault(f"{field} is a list of {len(value)} texts (name one: columns.{field}=PATH.0)")
+    try:
+        return "" if value is None else text_of(value)
+    except Fault as fault:
+        raise Fault(f"{field}: {fault}") from None
