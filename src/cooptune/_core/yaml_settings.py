@@ -27,8 +27,12 @@ class _WordLoader(_Loader):
     """Here `yes`, `no`, `on` and `off` are words, as they are when they name a move."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
-_WordLoader.add_constructor("tag:yaml.org,2002:bool", yaml.SafeLoader.construct_yaml_str)
+def _as_written(loader: _Loader, node: yaml.Node) -> str:
+    return node.value
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _as_written)
+_WordLoader.add_constructor("tag:yaml.org,2002:bool", _as_written)
 
 
 def _load(text: str, source: str, kind: type[_Loader] = _Loader) -> Any:
