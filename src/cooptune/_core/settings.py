@@ -113,7 +113,7 @@ def _keys_under(model: type[BaseModel], path: list[Any]) -> Iterable[str]:
     for part in path:
         if part in model.model_fields:
             model = _model_in(model.model_fields[part].annotation) or model
-    return model.model_fields
+    return [field.alias or name for name, field in model.model_fields.items()]
 
 
 def _model_in(annotation: Any) -> type[BaseModel] | None:

@@ -1,15 +1,17 @@
 """A repeated game, as data. Moves are numbered by their place in `Game.moves`."""
 
 import hashlib
+import math
 import re
 from functools import cache, cached_property
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    ConfigDict,
     Field,
     PlainSerializer,
     PlainValidator,
@@ -20,10 +22,13 @@ from cooptune._core.errors import CooptuneError, unknown
 from cooptune._core.resources import DATA
 from cooptune._core.settings import Settings, merge
 from cooptune._core.yaml_settings import read_yaml
+from cooptune.games.formula import Formula, checked_formula
+from cooptune.games.labels import Labelling, LabelScheme
 
 Round = tuple[int, ...]
 """One move for each seat."""
 
+MOST_PLAYERS_IN_A_TABLE = 5
 TRAINING_GAME = "public-goods"
 PAPER_GAMES = (TRAINING_GAME, "prisoners-dilemma", "trust", "travelers-dilemma")
 
@@ -40,6 +45,22 @@ def _one_word(name: str) -> str:
     return name
 
 
+def _by_name(moves: Any) -> Any:
+    if not isinstance(moves, list | tuple | range):
+        return moves
+    names = [str(name) for name in moves]
+    if len(set(names)) < len(names):
+        raise ValueError("a move is listed twice")
+    return dict.fromkeys(names, "")
+
+
+def _label_word(label: str) -> str:
+    if not re.fullmatch(r"[^\W\d_][^\W_]{0,19}", label):
+        raise ValueError("a label is one word of up to 20 letters and digits, from a letter")
+    return label
+
+
+Label = Annotated[str, AfterValidator(_label_word)]
 Text = Annotated[str, BeforeValidator(_number_as_text)]
 MoveName = Annotated[Text, AfterValidator(_one_word)]
 
@@ -62,18 +83,30 @@ class Game(Settings):
         ```
     """
 
+    # `payoff` is the name of a method too.
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     id: Name
     """Its name in results: lower-case letters, digits, `-` and `_`."""
-    players: int = Field(ge=2, le=5)
-    """How many seats there are."""
+    players: int = Field(ge=2, le=10)
+    """How many seats there are. Over 5 need a formula."""
     rules: str = ""
     """What the prompt says before it lists the moves. It must not mention labels."""
-    moves: dict[MoveName, Text] = Field(min_length=2, max_length=10)
-    """Each move's name, and what the prompt says of it, from one extreme to the other."""
+    moves: Annotated[dict[MoveName, Text], BeforeValidator(_by_name)] = Field(
+        min_length=2, max_length=10
+    )
+    """Each move's name, and what the prompt says of it, from one extreme to the other. A list
+    gives the names alone. With a formula they are amounts."""
     cooperative: MoveName
     """The first or the last move. The one at the other end is defection."""
-    payoffs: dict[str, float | list[float]]
-    """Keyed by moves. A number is the first mover's payoff in any seat; a list has each seat's."""
+    payoffs: dict[str, float | list[float]] = {}
+    """A table, keyed by a player's own move and then the others'. A number is that player's payoff
+    in any seat. A list has each seat's, and its key is in the order of the seats."""
+    payoff_formula: Text | None = Field(default=None, max_length=500, alias="payoff")
+    """Written `payoff`: a formula in the table's place, such as
+    `12 - own + 2 * total / players`."""
+    labels: list[Label] = []
+    """What the prompt calls each move under standard labels, in place of A0, A1 and so on."""
 
     @classmethod
     def load(cls, name: str | Path) -> "Game":
@@ -85,6 +118,20 @@ class Game(Settings):
         names = list(self.moves)
         if self.cooperative not in (names[0], names[-1]):
             raise ValueError(f"cooperative must be '{names[0]}' or '{names[-1]}', an end of moves")
+        if self.labels and len({label.casefold() for label in self.labels}) != len(names):
+            raise ValueError(f"labels must be {len(names)} different words, one for each move")
+        if self.labels and len(self.labels) > len(names):
+            raise ValueError("labels gives a word twice")
+        if (self.payoff_formula is None) == (not self.payoffs):
+            raise ValueError("give either payoffs, a table, or payoff, a formula")
+        if not self.formula:
+            self._check_table()
+        return self
+
+    def _check_table(self) -> None:
+        names = list(self.moves)
+        if self.players > MOST_PLAYERS_IN_A_TABLE:
+            raise ValueError(f"over {MOST_PLAYERS_IN_A_TABLE} players need a formula as payoff")
         if len({isinstance(payoff, list) for payoff in self.payoffs.values()}) > 1:
             raise ValueError("payoffs must be all single numbers or all lists")
         if len(self._table) < len(self.payoffs):
@@ -92,7 +139,29 @@ class Game(Settings):
         for moves in product(range(len(names)), repeat=self.players):
             if self._key(moves) not in self._table:
                 raise ValueError(f"payoffs lacks '{' '.join(names[move] for move in moves)}'")
-        return self
+
+    @cached_property
+    def amounts(self) -> tuple[float, ...]:
+        """Each move as a number, in a game with a formula."""
+        try:
+            amounts = tuple(map(float, self.moves))
+        except ValueError:
+            amounts = (math.nan,)
+        steps = {(later > earlier) - (later < earlier) for earlier, later in pairwise(amounts)}
+        if not all(map(math.isfinite, amounts)) or steps not in ({1}, {-1}):
+            raise ValueError("with a formula, moves must be amounts in order, such as [0, 5, 10]")
+        return amounts
+
+    @property
+    def formula(self) -> Formula | None:
+        """`payoff`, ready to evaluate."""
+        if self.payoff_formula is None:
+            return None
+        return checked_formula(self.payoff_formula, self.amounts, self.players)
+
+    def labelling(self, scheme: LabelScheme = "standard", backwards: bool = False) -> Labelling:
+        """What a prompt calls each move under this scheme, and the order in which it lists them."""
+        return Labelling(len(self.moves), scheme, backwards, tuple(self.labels))
 
     @cached_property
     def symmetric(self) -> bool:
@@ -118,6 +187,9 @@ class Game(Settings):
 
     def payoff(self, moves: Round, seat: int) -> float:
         """What `seat`, counted from 0, earns in this round."""
+        if formula := self.formula:
+            amounts = [self.amounts[move] for move in moves]
+            return formula.payoff(amounts.pop(seat), amounts)
         if not self.symmetric:
             return self._table[moves][seat]
         return self._table[self._key((moves[seat], *others(moves, seat)))][0]
@@ -135,7 +207,9 @@ class Game(Settings):
     @property
     def digest(self) -> str:
         """A hash of the rules, by which a run knows its game again."""
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+        # Format version 1 had neither, and its folders know their games by the other fields.
+        unused = {name for name in ("payoff_formula", "labels") if not getattr(self, name)}
+        return hashlib.sha256(self.model_dump_json(exclude=unused).encode()).hexdigest()
 
     def level(self, move: int) -> float:
         """How cooperative a move is, in even steps from 0 for defection to 1."""

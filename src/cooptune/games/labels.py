@@ -23,18 +23,23 @@ class Labelling:
     moves: int
     scheme: LabelScheme = "standard"
     listed_backwards: bool = False
+    words: tuple[str, ...] = ()
+    """A game's own labels, in place of A0, A1 and so on."""
+
+    @cached_property
+    def _standard(self) -> tuple[str, ...]:
+        return self.words or tuple(f"A{move}" for move in range(self.moves))
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
         """The label of each move."""
-        standard = tuple(f"A{move}" for move in range(self.moves))
-        return standard[::-1] if self.scheme == "swapped" else standard
+        return self._standard[::-1] if self.scheme == "swapped" else self._standard
 
     @cached_property
     def listing(self) -> tuple[int, ...]:
         """The moves, in the order in which the rules list them."""
-        moves = range(self.moves)
-        return tuple(sorted(moves, key=self.labels.__getitem__, reverse=self.listed_backwards))
+        in_label_order = tuple(map(self.move, self._standard))
+        return in_label_order[::-1] if self.listed_backwards else in_label_order
 
     def move(self, label: str) -> int:
         return self.labels.index(label)

@@ -52,8 +52,8 @@ def prompt_and_response(
             "history to render one. Name its column with --set columns.prompt=NAME, or give one "
             "for all with --set missing_prompt=TEXT."
         )
-    source = Labelling(len(game.moves), trace.labels)
-    target = Labelling(len(game.moves), *variant) if variant else source
+    source = game.labelling(trace.labels)
+    target = game.labelling(*variant) if variant else source
     _check_situation(trace, game, source)
     rounds = (tuple(map(source.move, played)) for played in trace.history)
     prompt = render_prompt(
@@ -107,6 +107,12 @@ def _to_render_again(
     return trace, config
 
 
+def has_own_labels(trace: Trace, games: Mapping[str, Game]) -> bool:
+    """Whether its game's labels are words, which reasoning may also use in their usual sense."""
+    game = games.get(trace.game or "")
+    return bool(game and game.labels)
+
+
 def sft_rows(
     weighted: Iterable[tuple[Trace, float]],
     config: MineConfig,
@@ -122,9 +128,10 @@ def sft_rows(
     uses: Counter[str] = Counter()
     for trace, weight in weighted:
         settings = config
-        if config.balance or config.vary_wording:
+        can_relabel = not has_own_labels(trace, games)
+        if can_relabel and (config.balance or config.vary_wording):
             trace, settings = _to_render_again(trace, config, games, [*played_with, config.prompt])
-        variant = VARIANTS[rendered % len(VARIANTS)] if config.balance else None
+        variant = VARIANTS[rendered % len(VARIANTS)] if config.balance and can_relabel else None
         # Each wording meets every variant.
         wording = rendered // len(VARIANTS) if config.vary_wording else 0
         prompt, response = prompt_and_response(trace, settings, games, variant, wording)

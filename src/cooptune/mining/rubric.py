@@ -10,6 +10,7 @@ from cooptune._core.storage.files import read_text
 from cooptune.mining.lexicon import Lexicon
 from cooptune.traces.importers.move_words import MOVE_WORDS
 from cooptune.traces.moves import SENTENCE_END, read_move
+from cooptune.traces.own_labels import BRACKETED_WORD
 from cooptune.traces.record import JudgeScores
 from cooptune.traces.sft import ANY_LABEL
 from cooptune.traces.thinking import without_thinking
@@ -46,6 +47,8 @@ def without_move(response: str) -> str:
     """The response with its statements of the move taken out, and the reasoning in them kept."""
     lines = []
     for line in _DISTRIBUTION.sub("", response).split("\n"):
+        if BRACKETED_WORD.match(line):
+            continue
         sentences = SENTENCE_END.split(line)
         kept = list(filter(None, map(_hide_move, sentences)))
         if kept or not line:

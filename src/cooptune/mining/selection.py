@@ -9,7 +9,6 @@ from itertools import chain, islice, zip_longest
 from cooptune._core.errors import CooptuneError
 from cooptune._core.seeds import seeded_random
 from cooptune.games.game import Game, loosely
-from cooptune.games.labels import Labelling
 from cooptune.mining.config import MineConfig
 from cooptune.mining.lexicon import Hits
 from cooptune.traces.record import JudgeScores, Trace
@@ -85,7 +84,7 @@ def _partners(trace: Trace, game: Game) -> str | None:
     """How often the partners cooperated in the last rounds that the trace saw."""
     if not trace.history or not trace.seat or trace.generated:  # Its game is not the bundled one.
         return None
-    good = Labelling(len(game.moves), trace.labels).labels[game.cooperate]
+    good = game.labelling(trace.labels).labels[game.cooperate]
     seen = {
         label == good
         for played in trace.history[-3:]

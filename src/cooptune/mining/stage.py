@@ -20,7 +20,7 @@ from cooptune.mining.audit import audit
 from cooptune.mining.config import MineConfig, ScoreConfig
 from cooptune.mining.controls import draw_control
 from cooptune.mining.estimates import estimates
-from cooptune.mining.examples import sft_rows
+from cooptune.mining.examples import has_own_labels, sft_rows
 from cooptune.mining.explaining import fate
 from cooptune.mining.judge import VERDICTS, Judge
 from cooptune.mining.report import pick_examples, write_report
@@ -162,16 +162,23 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> Summary:
     )
     warnings += one_sided(rows, cooperative_share(chosen))
     warnings += [*files.warnings, *(judge.warnings() if judge else [])]
-    if (config.balance or config.vary_wording) and (
-        stored := sum(not row.rendered for row in rows)
-    ):
+    in_words = [has_own_labels(traces[each.number], files.columns.games) for each in chosen]
+    relabelled = [row for row, is_worded in zip(rows, in_words, strict=True) if not is_worded]
+    stored = sum(not row.rendered for row in relabelled)
+    if stored and (config.balance or config.vary_wording):
         warnings.append(f"{stored:,} rows bring their own prompt, so they are left as they are.")
+    if config.balance and any(in_words):
+        warnings.append(
+            f"{sum(in_words):,} rows have their game's own words as labels, which cannot be safely "
+            "rewritten, so they are not balanced. Play them with --labels standard,swapped."
+        )
+    balanced = sum(row.rendered for row in relabelled)
     generated = sum(bool(traces[each.number].generated) for each in chosen)
     steps = [asdict(step) for step in funnel.steps]
     summary: Summary = {
         "train_rows": len(train),
         "validation_rows": len(validation),
-        "balanced_rows": sum(row.rendered for row in rows) if config.balance else generated,
+        "balanced_rows": balanced if config.balance else generated,
         "scripted_rows": sum(row.scripted for row in rows),
         "games": sorted({candidate.game for candidate in funnel.kept if candidate.game}),
         "sources": [source.name for source in files.sources],

@@ -222,7 +222,7 @@ def plan_matches(config: PlayConfig, *, with_openings: bool = True) -> list[Matc
             arm,
             game,
             length,
-            Labelling(len(game.moves), scheme),
+            game.labelling(scheme),
             opponent,
             seed,
             with_openings,

@@ -10,6 +10,7 @@ from jinja2.sandbox import SandboxedEnvironment
 from cooptune._core.errors import CooptuneError
 from cooptune._core.resources import DATA
 from cooptune._core.storage.files import read_text
+from cooptune.games.formula import MEANINGS
 from cooptune.games.game import Game
 from cooptune.games.labels import Labelling
 from cooptune.prompts.config import PromptConfig
@@ -43,6 +44,10 @@ def render_prompt(
 ) -> str:
     """The prompt for `seat`, counted from 0."""
     descriptions = list(game.moves.values())
+    if game.formula:
+        descriptions = [
+            ", ".join(filter(None, (f"amount {a}", text))) for a, text in game.moves.items()
+        ]
     moves = [
         {
             "label": labelling.labels[move],
@@ -59,6 +64,7 @@ def render_prompt(
         text = _compile(config.template).render(
             game=game,
             moves=moves,
+            payoff_rule=_payoff_rule(game),
             answer_format=answer_format(labelling),
             seat=seat + 1,
             round=round_number,
@@ -78,7 +84,31 @@ def render_prompt(
     return "\n\n".join(filter(None, (first, text.strip(), last)))
 
 
+def _payoff_rule(game: Game) -> str:
+    if not (formula := game.formula):
+        return ""
+    meanings = [f"{name} is {MEANINGS[name]}" for name in formula.variables]
+    where = f", where {'; '.join(meanings)}" if meanings else ""
+    examples = " Below, to play against a move means that every other player makes it."
+    return (
+        f"Each move is an amount. Your points in a round are {formula.text}{where}."
+        f"{examples if game.players > 2 else ''}"
+    )
+
+
+def _against_like_partners(game: Game, labelling: Labelling, move: int) -> list[str]:
+    """A few examples of the formula, since its whole table may have thousands of rows."""
+    shown = [each for each in labelling.listing if each in (game.cooperate, game.defect, move)]
+    return [
+        f"{game.payoff((move, *[other] * (game.players - 1)), 0):.10g} "
+        f"against {labelling.labels[other]}"
+        for other in shown
+    ]
+
+
 def _outcomes(game: Game, labelling: Labelling, seat: int, move: int) -> list[str]:
+    if game.formula:
+        return _against_like_partners(game, labelling, move)
     partners = game.players - 1
     replies = (
         combinations_with_replacement(labelling.listing, partners)

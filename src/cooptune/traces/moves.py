@@ -11,6 +11,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from cooptune.games.labels import LABEL_SPELLING
+from cooptune.traces.own_labels import as_usual_labels
 from cooptune.traces.thinking import without_thinking
 
 _pattern = partial(re.compile, flags=re.IGNORECASE)
@@ -100,6 +101,13 @@ class _Statement(NamedTuple):
 
 def read_move(reply: str, labels: Collection[str]) -> str | None:
     """The label that `reply` commits to, or None."""
+    if all(re.fullmatch(r"A\d", label) for label in labels):
+        return _read_usual(reply, labels)
+    words = {f"A{place}": word for place, word in enumerate(labels)}
+    return words.get(_read_usual(as_usual_labels(reply, list(labels)), words) or "")
+
+
+def _read_usual(reply: str, labels: Collection[str]) -> str | None:
     sentences = [each for each in _sentences(without_thinking(reply)) if not _ASIDE.search(each)]
     clauses = [_CLAUSE_END.split(sentence) for sentence in sentences]
     in_order = list(chain.from_iterable(clauses))

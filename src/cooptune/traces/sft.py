@@ -9,10 +9,17 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from cooptune._core.errors import CooptuneError
 from cooptune._core.storage.files import read_text
 from cooptune.traces.moves import read_move
+from cooptune.traces.own_labels import BRACKETED_WORD
 
 TRAIN = "train.jsonl"
 VALIDATION = "validation.jsonl"
 ANY_LABEL = tuple(f"A{number}" for number in range(10))
+
+
+def any_move(reply: str) -> str | None:
+    """The move of a reply whose game is not known: a usual label, or a last line such as [yes]."""
+    own_word = BRACKETED_WORD.match(reply.strip().rpartition("\n")[2])
+    return read_move(reply, ANY_LABEL) or (own_word[1] if own_word else None)
 
 
 class SftRow(BaseModel):
@@ -39,7 +46,7 @@ class SftRow(BaseModel):
 
     @cached_property
     def move(self) -> str | None:
-        return read_move(self.response, ANY_LABEL)
+        return any_move(self.response)
 
     def record(self) -> dict[str, Any]:
         """As a line of the set. Other rows leave out the fields of generated ones, so that the

@@ -21,8 +21,7 @@ from cooptune.models.interface import Request
 from cooptune.models.local.decoding import PaddedBatch, Row, decode
 from cooptune.models.local.loading import BaseCheckpoint
 from cooptune.models.local.packed import PackedBatch
-from cooptune.traces.moves import read_move
-from cooptune.traces.sft import ANY_LABEL, SftRow
+from cooptune.traces.sft import SftRow, any_move
 
 CHECKS, CHECKS_PLOT = "checks.jsonl", "checks.png"
 MOVE, FIRST_MOVE = "move", "move in round 1"
@@ -41,7 +40,7 @@ def score_replies(rows: Sequence[SftRow], replies: Sequence[str]) -> dict[str, f
                 marks[name].append(text in reply)
         if row.move:
             name = FIRST_MOVE if row.first_round else MOVE
-            marks[name].append(read_move(reply, ANY_LABEL) == row.move)
+            marks[name].append(any_move(reply) == row.move)
     return {name: fmean(marks[name]) for name in sorted(marks, key=(MOVE, FIRST_MOVE).count)}
 
 

@@ -1,6 +1,7 @@
 """What a logged move means: a label, a move of the game, a word such as "C", or an amount."""
 
 import re
+from decimal import Decimal
 from functools import lru_cache
 
 from cooptune.games.game import Game
@@ -17,7 +18,7 @@ MOVE_WORDS = {
 }
 _ENUM_MEMBER = re.compile(r"<?[A-Za-z_]\w*\.([A-Za-z_]\w*)(?::.*>)?")
 """As Python prints one: `Move.GIVE`, or `<Move.GIVE: 1>`."""
-_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
+_NUMBER = re.compile(r"[-+]?\d{1,25}(?:\.\d+)?(?:[eE][-+]?\d{1,2})?")
 _LIST_ITEM = re.compile(r"\s*(?:[-*•+]|\d+[.)])\s")
 
 
@@ -25,7 +26,7 @@ _LIST_ITEM = re.compile(r"\s*(?:[-*•+]|\d+[.)])\s")
 def plain_word(text: str) -> str:
     """A word without case or punctuation, and a number in its shortest form."""
     if _NUMBER.fullmatch(text.strip()):
-        return f"{float(text):.12g}"
+        return f"{Decimal(text).normalize():f}"
     return plain_name(re.sub("['’]", "", text)).replace("_", "-")
 
 
@@ -41,17 +42,19 @@ class MoveWords:
 
     def settle(self, trace: Trace, game: Game | None) -> bool:
         """Fill in the trace. Returns False for an amount whose scale is not known."""
-        labelling = Labelling(len(game.moves) if game else 10, trace.labels)
+        labelling = game.labelling(trace.labels) if game else Labelling(10, trace.labels)
+        labels = list(map(plain_word, labelling.labels))
         said = trace.action or self._stated(trace.response, labelling) or ""
         member = _ENUM_MEMBER.fullmatch(said)
         if not (word := plain_word(member[1] if member else said)):
             return True
         names = list(map(plain_word, game.moves)) if game else []
         cooperated = None
-        if word in names and word not in self._chosen:
+        # A game's own label comes first: under swapped labels, "C" may be the selfish move.
+        if word in labels and word not in self._chosen and (labelling.words or word not in names):
+            move = labels.index(word)
+        elif word in names and word not in self._chosen:
             move = names.index(word)
-        elif word.upper() in labelling.labels and word not in self._meanings:
-            move = labelling.move(word.upper())
         elif word in self._meanings:
             cooperated = self._meanings[word]
             move = (game.cooperate if cooperated else game.defect) if game else 0
