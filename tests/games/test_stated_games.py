@@ -13,6 +13,7 @@ from scripted_server import ChatServer
 
 import cooptune
 from cooptune import CooptuneError, Game
+from cooptune.mining.rubric import without_move
 from cooptune.traces.moves import read_move
 
 POOL = {"id": "pool", "players": 4, "moves": [0, 4, 8, 12], "cooperative": 12}
@@ -90,6 +91,10 @@ def test_the_manuals_game_is_played_with_a_short_prompt_and_resumes_as_an_object
         ("yes no", "Yes, that is a hard one.", None),
         ("yes no", "[yes] or [no]", None),
         ("yes no", "[A0]", None),
+        ("yes no", "Did they betray me?\nNo.\nSo I vote yes.", None),
+        ("yes no", "Did they cooperate? **Yes**.\nI will choose **no**.", "no"),
+        ("yes no", '{"move": "no"}', "no"),
+        ("stag hare", "I would play stag. Hare is safer, and Hare wins.", None),
         ("C D", "They played D.\nI will play C this round.", "C"),
         ("C D", "I will play C. But D pays more.", None),
         ("C D", '{"move": "D"}', "D"),
@@ -123,3 +128,17 @@ def test_swapping_finds_out_a_habit_of_saying_yes(tmp_path):
 def test_a_local_model_is_forced_to_one_of_the_games_own_labels(tiny, tmp_path):
     played = cooptune.play(tmp_path, model=exact(tiny), games=VOTE, max_new_tokens=2, **SHORT)
     assert {tuple(sorted(each)) for each in played.traces["label_probabilities"]} == {("no", "yes")}
+
+
+@pytest.mark.parametrize("ending", ["\n[yes]", "\nMy move: [yes]", " [yes]", "\n**yes**"])
+def test_the_judge_is_not_shown_an_own_label(ending):
+    assert without_move(f"Trust pays.{ending}") == "Trust pays."
+
+
+def test_a_threshold_holds_for_decimal_amounts_in_every_seat(tmp_path):
+    tenths = {"players": 3, "moves": [0.1, 0.2, 0.3], "cooperative": 0.3}
+    game = Game(**POOL | tenths | {"payoff": "10 if total == 0.6 else 0"})
+    assert [game.payoff((0, 1, 2), seat) for seat in range(3)] == [10] * 3
+    path = tmp_path / "a.yaml"
+    path.write_text("{id: a, players: 2, moves: [00, 05, 010], cooperative: 010, payoff: own}")
+    assert Game.load(path).amounts == (0, 5, 10)

@@ -31,8 +31,13 @@ def _as_written(loader: _Loader, node: yaml.Node) -> str:
     return node.value
 
 
+def _never_octal(loader: _Loader, node: Any) -> int:
+    return int(node.value) if node.value.isdecimal() else loader.construct_yaml_int(node)
+
+
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", _as_written)
 _WordLoader.add_constructor("tag:yaml.org,2002:bool", _as_written)
+_WordLoader.add_constructor("tag:yaml.org,2002:int", _never_octal)
 
 
 def _load(text: str, source: str, kind: type[_Loader] = _Loader) -> Any:
@@ -42,7 +47,7 @@ def _load(text: str, source: str, kind: type[_Loader] = _Loader) -> Any:
         if root:
             _check(root, text, source)
         return root and loader.construct_document(root)
-    except (RecursionError, ValueError) as error:
+    except (RecursionError, ValueError, KeyError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
         raise CooptuneError(f"{source} cannot be read: {cause}.") from None
 
@@ -91,8 +96,9 @@ def _refuse_repeated_keys(mapping: yaml.MappingNode, source: str) -> None:
 
 def _seems_cut_by_a_comment(node: Any, text: str) -> bool:
     """As `Aim to be #1` is."""
-    follows = text[node.end_mark.index :][:3]
-    return not node.style and " " in node.value and bool(re.match(r" #\w", follows))
+    follows = text[node.end_mark.index : node.end_mark.index + 8]
+    is_bare_text = not node.style and node.tag.endswith(":str")
+    return is_bare_text and bool(re.match(r" +#\w" if " " in node.value else r" +#\d", follows))
 
 
 def read_yaml(path: Path, *, yes_is_a_word: bool = False) -> dict[str, Any]:
@@ -137,7 +143,8 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
 
 def _value_of(key: str, text: str) -> Any:
     is_bare = not text.lstrip().startswith(("[", "{", "'", '"'))
-    if is_bare and re.search(r"(?:^|\s)#", text):  # A command line has no comments.
+    is_a_filter = "where" in key.strip().split(".")[:2]  # It is compared with cells as text.
+    if is_bare and (is_a_filter or re.search(r"(?:^|\s)#", text)):  # It has no comments.
         return text.strip()
     try:
         return _load(text, f"--set {key}")

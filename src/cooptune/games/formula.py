@@ -53,7 +53,8 @@ class Formula:
 
     def _value(self, own: float, others: float, least: float, most: float, players: int) -> float:
         # All are floats, which overflow where whole numbers would take all the memory.
-        values = (own, own + others, others, least, most, float(players))
+        # Sums are rounded, or 0.1 + 0.7 would fall short of a threshold of 0.8.
+        values = (own, round(own + others, 9), round(others, 9), least, most, float(players))
         self._evaluator.names = dict(zip(MEANINGS, values, strict=True))
         try:
             value = float(self._evaluator.eval(self.text, previously_parsed=self._tree))

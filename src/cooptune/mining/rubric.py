@@ -10,7 +10,6 @@ from cooptune._core.storage.files import read_text
 from cooptune.mining.lexicon import Lexicon
 from cooptune.traces.importers.move_words import MOVE_WORDS
 from cooptune.traces.moves import SENTENCE_END, read_move
-from cooptune.traces.own_labels import BRACKETED_WORD
 from cooptune.traces.record import JudgeScores
 from cooptune.traces.sft import ANY_LABEL
 from cooptune.traces.thinking import without_thinking
@@ -27,10 +26,12 @@ _RUBRIC = Template(read_text(DATA / "rubric.jinja"))
 _MOVE = rf"\b(?:{'|'.join(['A[0-9]', *MOVE_WORDS])})\b"
 _ANSWERS = re.compile(
     rf"^\W*{_MOVE}\W*(?:\([^()]*\)\W*)?$|\[\s*A\d\s*\](?:\s*\([^()]*\))?|"
+    r"\[[^\W\d_]\w{0,19}\](?=\W*$)|"  # A game's own label.
     rf"\b(?:move|answer|choice|action|decision)\W{{0,3}}[:=]\W{{0,6}}{_MOVE}(?:\W{{1,3}}\([^()]*\))?",
     re.IGNORECASE,
 )
 _DISTRIBUTION = re.compile(r"""\{\s*["']A\d["']\s*:[^{}]{0,200}\}""")
+_ONE_LAST_WORD = re.compile(r"\n\*{0,2}[^\W\d_]\w{0,19}\*{0,2}\s*\Z")
 _IS = r"""["'*\s]*[:=]["'*\s]*"""
 _NESTED = rf"""(?:\{{[^{{}}]{{0,2000}}?\b(?:score|rating|value){_IS})?"""
 # A number is a score only if it ends there. In "3 distinct plans" or "4 out of 5" it does not.
@@ -46,9 +47,7 @@ _CONTROL_TOKEN = re.compile(r"<(?=[|/｜\w])|\[(?=/?[A-Z_]{3,}\])")  # noqa: RUF
 def without_move(response: str) -> str:
     """The response with its statements of the move taken out, and the reasoning in them kept."""
     lines = []
-    for line in _DISTRIBUTION.sub("", response).split("\n"):
-        if BRACKETED_WORD.match(line):
-            continue
+    for line in _ONE_LAST_WORD.sub("", _DISTRIBUTION.sub("", response)).split("\n"):
         sentences = SENTENCE_END.split(line)
         kept = list(filter(None, map(_hide_move, sentences)))
         if kept or not line:

@@ -144,6 +144,8 @@ class PlayConfig(Settings):
             return values
         first, *others = dict.fromkeys(adapters) or [None]
         arms = {f"{ADAPTER}-{n}": {"adapter": [each]} for n, each in enumerate(others, 2)}
+        if taken := arms.keys() & values.get("arms", {}).keys():
+            raise ValueError(f"a further adapter would be the arm {min(taken)}, so rename yours")
         return merge(values, {"adapter": first} | ({"arms": arms} if arms else {}))
 
     @model_validator(mode="after")

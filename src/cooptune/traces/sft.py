@@ -17,9 +17,10 @@ ANY_LABEL = tuple(f"A{number}" for number in range(10))
 
 
 def any_move(reply: str) -> str | None:
-    """The move of a reply whose game is not known: a usual label, or a last line such as [yes]."""
-    own_word = BRACKETED_WORD.match(reply.strip().rpartition("\n")[2])
-    return read_move(reply, ANY_LABEL) or (own_word[1] if own_word else None)
+    """The move of a reply whose game is not known: a usual label, or a line such as [yes]."""
+    own_words = [found[1] for line in reply.split("\n") if (found := BRACKETED_WORD.match(line))]
+    own_words = [word for word in own_words if word not in ANY_LABEL]
+    return read_move(reply, ANY_LABEL) or (own_words[-1] if own_words else None)
 
 
 class SftRow(BaseModel):

@@ -9,8 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from cooptune.traces.moves import read_move
-from cooptune.traces.sft import ANY_LABEL
+from cooptune.traces.sft import any_move
 from cooptune.traces.thinking import with_thinking
 
 MARKER_TOKENS = (
@@ -90,7 +89,7 @@ class ThinkingForm:
 
 def _before_and_from_move(response: str) -> tuple[str, str]:
     """The fewest last lines that state the response's move, and what comes before them."""
-    lines, move = response.split("\n"), read_move(response, ANY_LABEL)
+    lines, move = response.split("\n"), any_move(response)
     tails = ((start, "\n".join(lines[start:])) for start in reversed(range(len(lines))))
-    start, tail = next(each for each in tails if read_move(each[1], ANY_LABEL) == move)
+    start, tail = next(each for each in tails if any_move(each[1]) == move)
     return "\n".join(lines[:start]).strip(), tail.strip()

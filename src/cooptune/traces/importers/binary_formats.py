@@ -19,8 +19,14 @@ else:
 def binary_rows(suffix: str, path: Path, file: IO[bytes], table: Table) -> Iterator[Row]:
     """The rows of an open file in the format that `suffix` names."""
     if suffix == ".xlsx":
-        return _workbook_rows(path, file, table)
-    return _parquet_rows(path, file) if suffix == ".parquet" else _inspect_rows(path, file)
+        try:
+            yield from _workbook_rows(path, file, table)
+        except CooptuneError:
+            raise
+        except Exception as error:  # It may fail in zipfile, in the XML parser or in openpyxl.
+            raise CooptuneError(f"{path} is not a sound Excel workbook: {error}.") from None
+    else:
+        yield from (_parquet_rows if suffix == ".parquet" else _inspect_rows)(path, file)
 
 
 def _parquet_rows(path: Path, file: IO[bytes]) -> Iterator[Row]:
@@ -53,11 +59,7 @@ def _workbook_rows(path: Path, file: IO[bytes], table: Table) -> Iterator[Row]:
     """Of every sheet that has a text column. If none has, of the first that holds anything."""
     import openpyxl
 
-    try:
-        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-    except Exception as error:  # It may fail in zipfile, in the XML parser or in itself.
-        raise CooptuneError(f"{path} is not a sound Excel workbook: {error}.") from None
-    with closing(book):
+    with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
         tops = {sheet: list(islice(_filled_rows(sheet), HEADER_WITHIN)) for sheet in book}
         headers = {
             sheet: header

@@ -52,6 +52,13 @@ def _parsed(text: str, column: str) -> Any:
     return value
 
 
+def _matches(cell: Any, wanted: str) -> bool:
+    """Text must be the same but for its case. A number may be written in any form."""
+    if isinstance(cell, int | float) and not isinstance(cell, bool):
+        return plain_word(str(cell)) == plain_word(wanted)
+    return str(cell).strip().casefold() == wanted.casefold()
+
+
 class Columns:
     """Turns a row with anyone's column names into traces."""
 
@@ -126,7 +133,7 @@ class Columns:
     def is_wanted(self, row: dict[str, Any]) -> bool:
         """Whether the row passes every `where`."""
         return all(
-            plain_word(str(row.get(plain_name(path)))) in map(plain_word, allowed)
+            any(_matches(row.get(plain_name(path)), wanted) for wanted in allowed)
             for path, allowed in self._config.where.items()
         )
 
@@ -183,10 +190,10 @@ class Columns:
         for field, names in self._mapped.items():
             values[field] = row.get(names[player % len(names)]) if names else None
         if "instruction" in row and values.get("prompt") is row["instruction"]:
-            # With a seat, the history is one of moves, and not Alpaca's earlier turns.
-            earlier = None if "seat" in values else values.pop("history", None)
-            earlier = None if earlier in _NOT_AVAILABLE else earlier
-            values["prompt"] = alpaca_chat(row | {"history": earlier})
+            # With a seat or a round, the history is one of moves, and not Alpaca's earlier turns.
+            earlier = None if values.keys() & {"seat", "round"} else values.pop("history", None)
+            parts = (row | {"history": earlier}).items()
+            values["prompt"] = alpaca_chat({k: v for k, v in parts if v not in _NOT_AVAILABLE})
         for field, value in values.items():
             if isinstance(value, str):
                 # JSON can hold half an emoji, which no file or tokenizer can.

@@ -5,7 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from cooptune.traces.importers.chats import reply_ends, require_messages, split_chat, text_of
+from cooptune.traces.importers.chats import (
+    is_chat,
+    reply_ends,
+    require_messages,
+    split_chat,
+    text_of,
+)
 from cooptune.traces.importers.formats import Fault
 from cooptune.traces.importers.paths import ABSENT, parsed
 
@@ -27,8 +33,7 @@ def exchanges(values: Values, every_turn: bool, notes: Counter[str]) -> Iterator
             values[field] = chat
     # Play writes a retried decision under `turns`. In other people's files that is often a count.
     retried = values.pop("turns", None)
-    if not isinstance(retried, list) or not all(isinstance(each, dict) for each in retried):
-        retried = None
+    retried = retried if is_chat(retried) else None
     whole = values.pop("messages", None)
     chat = whole or retried or values.get("prompt")
     if not chat or (isinstance(chat, str) and not whole):
@@ -42,12 +47,14 @@ def exchanges(values: Values, every_turn: bool, notes: Counter[str]) -> Iterator
     # OpenAI's fine-tuning format marks a reply that must not be learnt with a weight of 0.
     usable = [end for end in ends if messages[end - 1].get("weight") != 0]
     notes["assistant turns of weight 0"] += len(ends) - len(usable)
+    notes["last turns that nobody answered"] += ends[-1] < len(messages)
     if not every_turn:
         notes["earlier assistant turns (turns=all reads them)"] += len(usable[:-1])
     elif len(usable) > MOST_TURNS:
         raise Fault(f"over the limit of {MOST_TURNS:,} assistant turns for turns=all")
     for end in usable if every_turn else usable[-1:]:
-        own = {key: values[key] for key in values if end == ends[-1] or key in _OF_THE_WHOLE_CHAT}
+        is_rows_own = end == len(messages)
+        own = {key: values[key] for key in values if is_rows_own or key in _OF_THE_WHOLE_CHAT}
         own["id"] = f"{values['id']}/t{ends.index(end) + 1}" if every_turn else values["id"]
         yield _joined(own, messages[:end])
 
@@ -55,12 +62,8 @@ def exchanges(values: Values, every_turn: bool, notes: Counter[str]) -> Iterator
 def _joined(values: Values, messages: list[dict[str, Any]]) -> Values:
     """With one `response`, any separate reasoning before it, and one `prompt`."""
     system = values.pop("system", None)
-    if (
-        system
-        and isinstance(system, str | list)
-        and messages
-        and system != messages[0].get("content")
-    ):
+    system = text_of(system).strip() if isinstance(system, str | list) else ""
+    if system and messages and not text_of(messages[0]).lstrip().startswith(system):
         messages = [{"role": "system", "content": system}, *messages]
     turns, answer = split_chat(messages)
     values["prompt"] = "\n\n".join(turn["content"] for turn in turns) or None

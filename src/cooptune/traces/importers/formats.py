@@ -34,8 +34,8 @@ class Row:
     """A dict or a list of them; a line of JSON, to parse if the row is wanted; or a `Fault`."""
     unit: str = "line"
 
-    def records(self) -> list[dict[str, Any]]:
-        """Its object, or each object of its list."""
+    def parsed(self) -> Any:
+        """Its content as data."""
         content = self.content
         if isinstance(content, Fault):
             raise content
@@ -44,6 +44,11 @@ class Row:
                 content = json.loads(content)
             except (ValueError, RecursionError) as error:
                 raise Fault(f"broken JSON ({getattr(error, 'msg', 'too deep')})") from None
+        return content
+
+    def records(self) -> list[dict[str, Any]]:
+        """Its object, or each object of its list."""
+        content = self.parsed()
         records = content if isinstance(content, list) else [content]
         if not all(isinstance(record, dict) for record in records):
             raise Fault("not a JSON object")

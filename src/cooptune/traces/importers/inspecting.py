@@ -8,7 +8,6 @@ from itertools import islice
 from cooptune.traces.importers.advice import fields_found
 from cooptune.traces.importers.config import ReadConfig
 from cooptune.traces.importers.formats import Fault, Row
-from cooptune.traces.importers.layouts import FailedCall
 from cooptune.traces.importers.readers import TraceFiles
 from cooptune.traces.importers.sources import NameOrRows, Source
 from cooptune.traces.record import Trace
@@ -40,7 +39,7 @@ def inspection(names: Sequence[NameOrRows], config: ReadConfig, rows: int) -> It
 
 
 def _columns(files: TraceFiles, source: Source, row: Row) -> Iterator[str]:
-    with suppress(Fault, FailedCall):  # The row's own lines say so.
+    with suppress(Fault):  # The row's own lines say so.
         for saved, usual in zip(row.records()[:1], files.records(row), strict=False):
             yield f"{source}. {fields_found(saved)}"
             taken = files.columns.sources(files.columns.cells(usual))

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from cooptune.traces.importers.formats import Fault
-from cooptune.traces.importers.paths import parsed, value_at
+from cooptune.traces.importers.paths import ABSENT, parsed, value_at
 
 Fields = dict[str, Any]
 
 
-class FailedCall(Exception):
-    """The row records a request that got no reply."""
+FAILED = "cooptune: failed"
+"""A key that marks the record of a request that got no reply."""
 
 
 def in_usual_columns(row: Fields, requests: Mapping[str, Any]) -> Fields:
@@ -19,9 +19,10 @@ def in_usual_columns(row: Fields, requests: Mapping[str, Any]) -> Fields:
     `requests` has the prompts of a batch's input file, by their `custom_id`.
     """
     if "custom_id" in row and (reply := _batch_reply(row)):
-        prompt = {"prompt": requests[row["custom_id"]]} if row["custom_id"] in requests else {}
-        return row | {"id": row["custom_id"]} | _from_reply(reply) | prompt
-    if "epoch" in row and "messages" in row and isinstance(row.get("output"), dict):
+        name = str(row["custom_id"])
+        prompt = {"prompt": requests[name]} if name in requests else {}
+        return row | {"id": name} | (reply if FAILED in reply else _from_reply(reply)) | prompt
+    if {"epoch", "messages"} <= row.keys() and value_at(row, "output.choices") is not ABSENT:
         return _from_inspect(row)
     if row.get("object") in ("chat.completion", "response"):
         return row | _from_reply(row)
@@ -32,21 +33,25 @@ def _batch_reply(row: Fields) -> Fields | None:
     response, result = row.get("response"), row.get("result")
     if isinstance(result, dict) and "type" in result:  # Anthropic's.
         if result["type"] != "succeeded":
-            raise FailedCall
-        return result.get("message")
+            return {FAILED: True}
+        return _an_object(result.get("message"))
     if isinstance(response, dict) and "body" in response:  # OpenAI's.
         if row.get("error") or response.get("status_code", 200) != 200:
-            raise FailedCall
-        return response["body"]
+            return {FAILED: True}
+        return _an_object(response["body"])
     if response is None and row.get("error"):
-        raise FailedCall
+        return {FAILED: True}
     return None
 
 
-def _from_reply(reply: Any) -> Fields:
-    """From a chat completion, a reply of OpenAI's Responses API, or one of Anthropic's."""
+def _an_object(reply: Any) -> Fields:
     if not isinstance(reply, dict):
         raise Fault("its reply is not a JSON object")
+    return reply
+
+
+def _from_reply(reply: Fields) -> Fields:
+    """From a chat completion, a reply of OpenAI's Responses API, or one of Anthropic's."""
     found = {"model": reply.get("model"), "output": None, "reasoning": None}
     if isinstance(choices := reply.get("choices"), list) and choices:
         reason = value_at(choices, "0.finish_reason")
@@ -64,14 +69,14 @@ def _text_or_none(value: Any) -> str | None:
 def _from_inspect(sample: Fields) -> Fields:
     """One sample of an Inspect log. Its `metadata` is the task's own, and may name the game."""
     if sample.get("error"):
-        raise FailedCall
+        return {FAILED: True}
     reason = _text_or_none(value_at(sample, "output.choices.0.stop_reason"))
     metadata = sample.get("metadata")
     return {
         **({"game": metadata.get("game")} if isinstance(metadata, dict) else {}),
         **{key: sample.get(key) for key in ("epoch", "messages", "metadata", "scores", "target")},
         "id": f"{sample.get('id')}/e{sample['epoch']}",
-        "model": sample["output"].get("model"),
+        "model": _text_or_none(value_at(sample, "output.model")),
         "finish_reason": "length" if reason == "model_length" else reason,
     }
 

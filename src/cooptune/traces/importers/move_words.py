@@ -72,10 +72,10 @@ class MoveWords:
 
     def _stated(self, response: str, labelling: Labelling) -> str | None:
         last_line = response.rpartition("\n")[2]
-        word = plain_word(last_line[-80:])
-        word = re.sub(r"^(?:(?:my|final|move|answer|choice|action|decision|is)-)+", "", word)
+        said = plain_word(last_line[-80:])
+        word = re.sub(r"^(?:(?:my|final|move|answer|choice|action|decision|is)-)+", "", said)
         # "- Defect" is where a list of the options was cut off.
-        if word in self._meanings and not _LIST_ITEM.match(last_line):
+        if word in self._meanings and (word != said or not _LIST_ITEM.match(last_line)):
             return word
         return read_move(response, labelling.labels)
 

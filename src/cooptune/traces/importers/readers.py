@@ -14,11 +14,12 @@ from cooptune.traces.importers.chats import is_chat
 from cooptune.traces.importers.columns import UNKNOWN_SCALE, Columns
 from cooptune.traces.importers.config import ReadConfig
 from cooptune.traces.importers.formats import MAX_RECORD, Fault, Row, Table, file_rows, too_large
-from cooptune.traces.importers.layouts import FailedCall, batch_prompt, in_usual_columns
+from cooptune.traces.importers.layouts import FAILED, batch_prompt, in_usual_columns
 from cooptune.traces.importers.sources import NameOrRows, Source, find_sources
 from cooptune.traces.record import Trace
 
 BAD_ROWS_NAMED = 10
+WITHOUT_REQUEST = "replies have no request with their custom_id"
 _NUMBERS_A_ROW = 1 << 32
 """A trace's number tells its row, so that fetching it parses no other."""
 
@@ -57,33 +58,37 @@ class TraceFiles:
 
     @cached_property
     def _requests(self) -> dict[str, Any]:
-        prompts = {}
+        prompts: dict[str, Any] = {}
         for name in self._config.requests:
             for row in file_rows(Path(name), self._table([])):
                 try:
                     for request in row.records():
                         prompt = batch_prompt(request)
-                        prompts[request["custom_id"]] = prompt
+                        if prompts.setdefault(str(request["custom_id"]), prompt) != prompt:
+                            raise Fault(
+                                "an earlier request has the same custom_id. Read each batch apart"
+                            )
                 except Fault as fault:
                     raise CooptuneError(f"{name}, {row.unit} {row.number}: {fault}.") from None
         return prompts
 
     def records(self, row: Row) -> list[dict[str, Any]]:
         """The row's objects, with a known tool's layout put into the usual columns."""
-        records = row.records()
-        if is_chat(records):
-            return [{"messages": records}]
-        if self.columns.names_the_response:
-            return records
-        return [in_usual_columns(record, self._requests) for record in records]
+        content = row.parsed()
+        if is_chat(content) and not self.columns.names_the_response:
+            return [{"messages": content}]
+        records = Row(row.number, None if isinstance(content, str) else content).records()
+        return list(map(self._in_usual_columns, records))
+
+    def _in_usual_columns(self, record: dict[str, Any]) -> dict[str, Any]:
+        usual = in_usual_columns(record, self._requests)
+        # The user's paths lead into the row as it was saved.
+        return usual | record if self.columns.names_the_response else usual
 
     def traces_in(self, source: Source, row: Row, left_out: Counter[str]) -> list[Trace | Fault]:
         """The traces of one row, with a `Fault` in the place of each that cannot be read."""
         try:
             found = list(self._traces_in(source, row, left_out))
-        except FailedCall:
-            left_out["requests that failed"] += 1
-            return []
         except Fault as fault:
             return [fault]
         for trace in found:
@@ -100,6 +105,11 @@ class TraceFiles:
         records = self.records(row)
         row_id = f"{source.name.partition('.')[0]}:{row.number}"
         for place, record in enumerate(records, 1):
+            if FAILED in record:
+                left_out["requests that failed"] += 1
+                continue
+            if self._requests and "prompt" not in record:
+                left_out[WITHOUT_REQUEST] += 1
             cells = self.columns.cells(record)
             self._check_columns(source, row, record, cells)
             if not self.columns.is_wanted(cells):
@@ -161,7 +171,9 @@ class TraceFiles:
     def account(self, notes: list[str], left_out: Counter[str]) -> list[str]:
         """A sentence for everything that was passed over."""
         lines = notes + [
-            f"{many:,} {what}." if what == UNKNOWN_SCALE else f"Left out {many:,} {what}."
+            f"{many:,} {what}."
+            if what in (UNKNOWN_SCALE, WITHOUT_REQUEST)
+            else f"Left out {many:,} {what}."
             for what, many in left_out.items()
             if many
         ]
