@@ -30,6 +30,10 @@ _OTHER_NAMES = {
 _TEXT_FIELDS = ("response", "reasoning", "messages")
 _SECTIONS = {"judge": "judge_forward", "generated": "generated_teacher"}
 """A trace's nested fields, each with its first column."""
+_FIELDS_OF_SECTIONS = {
+    name: {key: key.partition("_")[2] for key in get_args(TraceField) if key.startswith(name)}
+    for name in _SECTIONS
+}
 _NOT_AVAILABLE = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None")
 """As R, pandas, spreadsheets and databases write a missing value."""
 UNKNOWN_SCALE = "moves are amounts on an unknown scale; give it, such as with amounts=0,20"
@@ -164,7 +168,7 @@ class Columns:
         for field in ("history", "generated_steps"):
             if isinstance(values.get(field), str):
                 values[field] = _parsed(values[field], field)
-        sections = {name: _section(values, f"{name}_") for name in _SECTIONS}
+        sections = {name: _section(values, name) for name in _SECTIONS}
         for field in {"labels", "answer"} & values.keys():
             values[field] = plain_word(str(values[field]))
         if "game" in values:
@@ -209,7 +213,7 @@ class Columns:
         return field == "action" and plain_word(value) in map(plain_word, names)
 
 
-def _section(values: dict[str, Any], prefix: str) -> dict[str, Any] | None:
+def _section(values: dict[str, Any], name: str) -> dict[str, Any] | None:
     """Take the fields of one section out of `values`."""
-    own = [key for key in values if key.startswith(prefix)]
-    return {key.removeprefix(prefix): values.pop(key) for key in own} or None
+    fields = _FIELDS_OF_SECTIONS[name]
+    return {fields[key]: values.pop(key) for key in fields if key in values} or None

@@ -36,6 +36,10 @@ def exchanges(values: Values, every_turn: bool, notes: Counter[str]) -> Iterator
     retried = retried if is_chat(retried) else None
     whole = values.pop("messages", None)
     chat = whole or retried or values.get("prompt")
+    is_plain = isinstance(chat, str | None) and isinstance(values.get("response"), str)
+    if is_plain and not whole and not values.keys() & {"system", "reasoning"}:
+        yield values  # As most rows are, with nothing to join.
+        return
     if not chat or (isinstance(chat, str) and not whole):
         yield _joined(values, [{"role": "user", "content": chat}] if chat else [])
         return
