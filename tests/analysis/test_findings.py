@@ -188,6 +188,7 @@ def test_a_curse_has_its_labelling_its_size_and_its_start():
     assert curse.effect.low < -0.6 < curse.effect.high
 
 
+@pytest.mark.slow
 def test_identical_arms_rarely_earn_a_claim():
     rng, claims = Random(1), 0
     for _ in range(200):

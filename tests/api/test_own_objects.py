@@ -50,6 +50,7 @@ def payoffs(result):
     return list(result.traces.query("seat == 1").sort_values("round")["payoff"])
 
 
+@pytest.mark.slow
 def test_a_game_and_a_strategy_play_as_objects_and_as_files(model, command, tmp_path):
     given = cooptune.play(
         tmp_path / "objects", model=model, games=Game(**STAG_HUNT), opponent=alternate, **SHORT
@@ -153,6 +154,7 @@ def test_a_policy_is_a_function_in_a_run_and_in_an_arm(model, tmp_path, memory):
     assert payoffs(in_arm) == [4, 0, 4, 0]
 
 
+@pytest.mark.slow
 def test_a_study_takes_them_all(model, tmp_path):
     config = cooptune.StudyConfig(
         model=model, arms={"stuck": cooptune.ArmConfig(memory=first_round_only)}, **SHORT

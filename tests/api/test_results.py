@@ -56,6 +56,7 @@ def test_an_evaluation_has_its_table_and_its_findings(evaluated):
     assert evaluated.scorecard.startswith("Yes.") and "<pre>Yes." in evaluated._repr_html_()
 
 
+@pytest.mark.slow
 def test_traces_alone_give_what_the_report_does(server, tmp_path):
     played = cooptune.play(tmp_path, model=server.model(), labels="standard,swapped", **PLAY)
     assert not (tmp_path / "results.csv").exists()
@@ -116,6 +117,7 @@ def test_an_adapter_has_a_row_for_each_step(adapter):
     assert table["eval_loss"].iloc[-1] == adapter.manifest.summary["validation_loss"]
 
 
+@pytest.mark.slow
 def test_a_config_and_keywords_give_one_run(server, evaluated, tmp_path):
     config = cooptune.EvalConfig(
         model=cooptune.ModelConfig(name="base", base_url=[server.url]),

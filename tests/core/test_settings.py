@@ -23,6 +23,7 @@ def game_file(path, good, bad):
     return path
 
 
+@pytest.mark.slow
 def test_repeated_flags_add_up_and_a_path_keeps_its_comma(command, tmp_path):
     flags = "--adapter cooperator --adapter coin --history 1 --history 2,3 --opponent self"
     flags += " --opponent grim --labels standard --labels swapped --game trust --rounds 1 --seeds 1"

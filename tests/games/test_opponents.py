@@ -35,6 +35,7 @@ def test_axelrods_strategies_play_as_published(name, expected):
     assert answers(f"axelrod:{name}", "CDDCDCC") == expected
 
 
+@pytest.mark.slow
 def test_a_random_axelrod_strategy_resumes_to_the_same_moves():
     whole = answers("axelrod:GTFT", "D" * 30, seed=3)
     assert set(whole[1:]) == {"C", "D"}

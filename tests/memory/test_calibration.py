@@ -179,6 +179,7 @@ def test_in_a_game_a_failed_stage_is_counted_and_shown(tmp_path):
     assert "failed in 1 of 2 decisions" in (tmp_path / "report.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_a_policy_that_mostly_failed_gets_no_credit(tmp_path):
     def reply(body):
         return "[A0]" if "Rounds 1 to" in body["messages"][0]["content"] else "[A1]"

@@ -190,6 +190,7 @@ def test_a_killed_run_resumes_with_the_same_memory(tmp_path):
     assert stored("killed") == stored("quiet") and len(stored("quiet")) == 21
 
 
+@pytest.mark.slow
 def test_placement_shows_what_a_skimmer_misses(server, tmp_path):
     cooptune.study("placement", tmp_path, model=server.model(), games="trust", seeds=1, rounds=1)
     table = pd.read_csv(tmp_path / "results.csv").groupby("arm").rule_followed.mean().dropna()

@@ -53,6 +53,7 @@ STRATIFIED = {
 }
 
 
+@pytest.mark.slow
 def test_partner_strata_are_equal_and_blind_to_the_move(tmp_path):
     chosen = rows(tmp_path / "a", **STRATIFIED)
 

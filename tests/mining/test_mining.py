@@ -74,6 +74,7 @@ def test_word_lists_alone_and_judge_alone(tmp_path, settings, kept):
     assert steps[-2]["kept"] == kept
 
 
+@pytest.mark.slow
 def test_selection_is_blind_to_the_move_and_the_style(mine, tmp_path):
     flipped = [
         each | {"action": "A1" if each["action"] == "A0" else "A0", "style": "x"}
@@ -83,6 +84,7 @@ def test_selection_is_blind_to_the_move_and_the_style(mine, tmp_path):
     assert funnel_of(tmp_path / "out")["steps"][-1]["cooperative_share"] == pytest.approx(18 / 274)
 
 
+@pytest.mark.slow
 def test_balancing_varies_labels_and_order_but_not_meaning(tmp_path):
     plain = rows_of(cooptune.mine("starter", tmp_path / "plain"))
     balanced = rows_of(cooptune.mine("starter", tmp_path / "balanced", balance=True))

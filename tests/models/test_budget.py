@@ -63,6 +63,7 @@ def test_the_stages_of_a_recipe_share_one_cap(tmp_path, command):
     assert "Unknown stage" in command(*flags, "--until", "bogus", "--dry-run").err
 
 
+@pytest.mark.slow
 def test_a_dry_run_counts_what_is_left_and_both_it_and_the_report_show_money(tmp_path, command):
     with ChatServer(by_seed) as server:
         flags = ["play", *FLAGS, "--base-url", server.url, "-o", tmp_path]

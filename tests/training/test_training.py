@@ -133,6 +133,7 @@ def test_lean_dropout_is_independent_at_the_right_rate():
     assert (dropped[:, 1:] & dropped[:, :-1]).float().mean() == pytest.approx(0.04, abs=0.003)
 
 
+@pytest.mark.slow
 def test_lean_dropout_leaves_the_mean_output_as_it_was():
     config = LoraConfig(target_modules=["0"], lora_dropout=0.25, init_lora_weights=False)
     config._register_custom_module({torch.nn.Linear: LeanLinear})

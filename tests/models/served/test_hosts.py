@@ -130,6 +130,7 @@ def test_a_host_judges(tmp_path, name):
     assert taken[-1].get("temperature") == (None if "temperature" in HOSTS[name][3] else 0)
 
 
+@pytest.mark.slow
 def test_of_two_fields_that_exclude_each_other_the_temperature_is_kept(tmp_path):
     with hosting("anthropic") as (model, taken):
         cooptune.play(tmp_path, model=model, top_p=0.9, **SMALL)
