@@ -9,9 +9,8 @@ from cooptune._core.resources import DATA
 from cooptune._core.storage.files import read_text
 from cooptune.mining.lexicon import Lexicon
 from cooptune.traces.importers.move_words import MOVE_WORDS
-from cooptune.traces.moves import SENTENCE_END, read_move
+from cooptune.traces.moves import ANY_LABEL, SENTENCE_END, read_move
 from cooptune.traces.record import JudgeScores
-from cooptune.traces.sft import ANY_LABEL
 from cooptune.traces.thinking import without_thinking
 
 SCORES = tuple(JudgeScores.model_fields)

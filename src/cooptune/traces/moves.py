@@ -16,7 +16,7 @@ from cooptune.traces.thinking import without_thinking
 
 _pattern = partial(re.compile, flags=re.IGNORECASE)
 
-_USUAL_LABELS = {f"A{number}" for number in range(10)}
+ANY_LABEL = frozenset(f"A{number}" for number in range(10))
 CLOSING_SENTENCES = 6
 """Prose between a reply's first sentence and these last ones may only be weighing options."""
 LONGEST_CLAUSE = 400
@@ -102,7 +102,7 @@ class _Statement(NamedTuple):
 
 def read_move(reply: str, labels: Collection[str]) -> str | None:
     """The label that `reply` commits to, or None."""
-    if _USUAL_LABELS.issuperset(labels):
+    if ANY_LABEL.issuperset(labels):
         return _read_usual(reply, labels)
     words = {f"A{place}": word for place, word in enumerate(labels)}
     return words.get(_read_usual(as_usual_labels(reply, list(labels)), words) or "")

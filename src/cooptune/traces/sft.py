@@ -8,12 +8,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.storage.files import read_text
-from cooptune.traces.moves import read_move
+from cooptune.traces.moves import ANY_LABEL, read_move
 from cooptune.traces.own_labels import BRACKETED_WORD
 
 TRAIN = "train.jsonl"
 VALIDATION = "validation.jsonl"
-ANY_LABEL = tuple(f"A{number}" for number in range(10))
 
 
 def any_move(reply: str) -> str | None:

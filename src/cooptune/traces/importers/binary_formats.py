@@ -8,7 +8,14 @@ from pathlib import Path
 from typing import IO, Any
 
 from cooptune._core.errors import CooptuneError
-from cooptune.traces.importers.formats import HEADER_WITHIN, MAX_JSON, Fault, Row, Table
+from cooptune.traces.importers.formats import (
+    HEADER_WITHIN,
+    MAX_JSON,
+    Fault,
+    Row,
+    Table,
+    distinct_names,
+)
 
 if sys.version_info >= (3, 14):
     import zipfile
@@ -97,9 +104,7 @@ def _find_header(top: list[tuple[int, list[str]]], table: Table) -> tuple[int, l
 def _sheet_rows(
     path: Path, sheet: Any, start: int, header: list[str], *, is_named: bool
 ) -> Iterator[Row]:
-    names = [name.strip().casefold() for name in header if name.strip()]
-    if repeated := {name for name in names if names.count(name) > 1}:
-        raise CooptuneError(f"{path} has two columns named '{repeated.pop()}'. Rename one.")
+    distinct_names(path, header)
     unit = f"sheet '{sheet.title}', row" if is_named else "row"
     for number, cells in _filled_rows(sheet):
         if number > start and cells != header:

@@ -14,7 +14,7 @@ from cooptune.traces.importers.exchanges import exchanges
 from cooptune.traces.importers.formats import Fault
 from cooptune.traces.importers.layouts import alpaca_chat
 from cooptune.traces.importers.move_words import MoveWords, plain_word
-from cooptune.traces.importers.paths import ABSENT, parsed, plain_name, value_at
+from cooptune.traces.importers.paths import ABSENT, plain_name, require_parsed, value_at
 from cooptune.traces.record import Trace
 from cooptune.traces.sft import first_problem
 
@@ -43,17 +43,11 @@ def _flattened(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, 
     for name, value in fields.items():
         column = prefix + plain_name(name)
         if column in _SECTIONS and isinstance(value, str) and value.lstrip().startswith("{"):
-            value = _parsed(value, column)
+            value = require_parsed(value, column)
         if isinstance(value, dict) and "role" not in value:
             yield from _flattened(value, f"{column}_")
         elif value == value:  # pandas saves a missing value as NaN.
             yield column, value
-
-
-def _parsed(text: str, column: str) -> Any:
-    if (value := parsed(text)) is ABSENT:
-        raise Fault(f"{column} is not JSON (to ignore it, set columns.{column}=[])")
-    return value
 
 
 def _matches(cell: Any, wanted: str) -> bool:
@@ -167,7 +161,7 @@ class Columns:
     def _trace(self, values: dict[str, Any]) -> Trace:
         for field in ("history", "generated_steps"):
             if isinstance(values.get(field), str):
-                values[field] = _parsed(values[field], field)
+                values[field] = require_parsed(values[field], field)
         sections = {name: _section(values, name) for name in _SECTIONS}
         for field in {"labels", "answer"} & values.keys():
             values[field] = plain_word(str(values[field]))

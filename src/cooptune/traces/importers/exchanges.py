@@ -13,7 +13,7 @@ from cooptune.traces.importers.chats import (
     text_of,
 )
 from cooptune.traces.importers.formats import Fault
-from cooptune.traces.importers.paths import ABSENT, parsed
+from cooptune.traces.importers.paths import require_parsed
 
 MOST_TURNS = 2000
 """Of the assistant in one chat, under `turns=all`. Each trace holds all the turns before it."""
@@ -28,9 +28,7 @@ def exchanges(values: Values, every_turn: bool, notes: Counter[str]) -> Iterator
     """The row's values for each of its decisions. `notes` counts the turns that are left out."""
     for field in ("messages", "turns", "prompt", "response"):
         if isinstance(text := values.get(field), str) and _CHAT_AS_TEXT.match(text):
-            if (chat := parsed(text)) is ABSENT:
-                raise Fault(f"{field} is not JSON (to ignore it, set columns.{field}=[])")
-            values[field] = chat
+            values[field] = require_parsed(text, field)
     # Play writes a retried decision under `turns`. In other people's files that is often a count.
     retried = values.pop("turns", None)
     retried = retried if is_chat(retried) else None

@@ -48,11 +48,15 @@ class Row:
 
     def records(self) -> list[dict[str, Any]]:
         """Its object, or each object of its list."""
-        content = self.parsed()
-        records = content if isinstance(content, list) else [content]
-        if not all(isinstance(record, dict) for record in records):
-            raise Fault("not a JSON object")
-        return records
+        return records_in(self.parsed())
+
+
+def records_in(content: Any) -> list[dict[str, Any]]:
+    """A parsed row as a list of objects."""
+    records = content if isinstance(content, list) else [content]
+    if not all(isinstance(record, dict) for record in records):
+        raise Fault("not a JSON object")
+    return records
 
 
 class Fault(ValueError):
@@ -171,9 +175,7 @@ def _table_rows(path: Path, file: IO[str], table: Table) -> Iterator[Row]:
     rest = chain(top[start:], lines)
     records = _records(path, rest, delimiter, start)
     header = next(records)[1]
-    names = [name.strip().casefold() for name in header if name.strip()]
-    if repeated := {name for name in names if names.count(name) > 1}:
-        raise CooptuneError(f"{path} has two columns named '{repeated.pop()}'. Rename one.")
+    names = distinct_names(path, header)
     after_blank = False
     for number, cells in records:
         filled = [cell for cell in cells if cell.strip()]
@@ -193,6 +195,14 @@ def _table_rows(path: Path, file: IO[str], table: Table) -> Iterator[Row]:
             yield Row(number, Fault(f"{len(cells)} cells where the header has {len(header)}"))
         else:
             yield Row(number, dict(zip(header, cells, strict=False)))
+
+
+def distinct_names(path: Path, header: list[str]) -> list[str]:
+    """The names in a table's header. One that is given twice is refused."""
+    names = [name.strip().casefold() for name in header if name.strip()]
+    if repeated := {name for name in names if names.count(name) > 1}:
+        raise CooptuneError(f"{path} has two columns named '{repeated.pop()}'. Rename one.")
+    return names
 
 
 def _find_header(lines: list[str], table: Table) -> tuple[int, str]:

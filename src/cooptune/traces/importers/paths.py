@@ -8,6 +8,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from cooptune.traces.importers.formats import Fault
+
 ABSENT: Any = object()
 """What `value_at` gives for a path that leads nowhere. None is a value."""
 DEEPEST = 8
@@ -26,6 +28,13 @@ def parsed(text: str) -> Any:
             with suppress(ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
                 return parse(text.strip())
     return ABSENT
+
+
+def require_parsed(text: str, column: str) -> Any:
+    """Like `parsed`, for a cell that must hold a list or an object."""
+    if (value := parsed(text)) is ABSENT:
+        raise Fault(f"{column} is not JSON (to ignore it, set columns.{column}=[])")
+    return value
 
 
 def value_at(value: Any, path: str) -> Any:

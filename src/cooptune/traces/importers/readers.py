@@ -13,7 +13,15 @@ from cooptune._core.storage.files import sha256
 from cooptune.traces.importers.chats import is_chat
 from cooptune.traces.importers.columns import UNKNOWN_SCALE, Columns
 from cooptune.traces.importers.config import ReadConfig
-from cooptune.traces.importers.formats import MAX_RECORD, Fault, Row, Table, file_rows, too_large
+from cooptune.traces.importers.formats import (
+    MAX_RECORD,
+    Fault,
+    Row,
+    Table,
+    file_rows,
+    records_in,
+    too_large,
+)
 from cooptune.traces.importers.layouts import FAILED, batch_prompt, in_usual_columns
 from cooptune.traces.importers.sources import NameOrRows, Source, find_sources
 from cooptune.traces.record import Trace
@@ -77,8 +85,7 @@ class TraceFiles:
         content = row.parsed()
         if is_chat(content) and not self.columns.names_the_response:
             return [{"messages": content}]
-        records = Row(row.number, None if isinstance(content, str) else content).records()
-        return list(map(self._in_usual_columns, records))
+        return list(map(self._in_usual_columns, records_in(content)))
 
     def _in_usual_columns(self, record: dict[str, Any]) -> dict[str, Any]:
         usual = in_usual_columns(record, self._requests)
