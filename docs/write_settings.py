@@ -21,6 +21,7 @@ from cooptune.pipelines.recipes import Recipe
 from cooptune.pipelines.studies.config import Fingerprint, StudyConfig, TrainedArm
 from cooptune.playing.arms import ArmConfig
 from cooptune.playing.config import PlayConfig
+from cooptune.playing.mechanisms import PartnersConfig, PunishmentConfig, TalkConfig
 from cooptune.prompts.config import PromptConfig
 from cooptune.publishing.config import ExportConfig, PublishConfig
 from cooptune.reporting.config import ReportConfig
@@ -61,6 +62,11 @@ SECTIONS = {
         ("memory.memadapter.", MemAdapterConfig),
     ],
     "play": [("", PlayConfig), ("arms.NAME.", ArmConfig)],
+    "Mechanisms (for a run or an arm)": [
+        ("talk.", TalkConfig),
+        ("punishment.", PunishmentConfig),
+        ("partners.", PartnersConfig),
+    ],
     "generate": [("", GenerateConfig)],
     "mine and score": [("", ReadConfig), ("", ScoreConfig), ("lexicon.", Lexicon)],
     "mine": [("", MineConfig), ("judge.", JudgeConfig)],

@@ -109,7 +109,7 @@ def public_data(name):
 
 def past_of(game, history, length=80, seed=0):
     """The first seat's, for a policy that asks no model."""
-    from cooptune.games.game import load_game
+    from cooptune.games.loading import load_game
     from cooptune.memory import Past
 
     labels = [f"A{move}" for move in range(len(load_game(game).moves))]

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cooptune import CooptuneError
-from cooptune.games.game import bundled_games, load_game
 from cooptune.games.labels import Labelling
+from cooptune.games.loading import bundled_games, load_game
 from cooptune.games.strategies import STRATEGIES
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from cooptune import CooptuneError
 from cooptune.analysis.conduct import Turn, reactions
-from cooptune.games.game import load_game
+from cooptune.games.loading import load_game
 from cooptune.games.opponents import opponent_strategy
 from cooptune.memory.config import MemoryConfig
 from cooptune.memory.policies.window import ideal, polar

@@ -8,7 +8,8 @@ from scripted_server import ChatServer, completion, failure
 
 import cooptune
 from cooptune import CooptuneError
-from cooptune.games.game import PAPER_GAMES, Game, load_game
+from cooptune.games.game import PAPER_GAMES, Game
+from cooptune.games.loading import load_game
 from cooptune.generating.config import GenerateConfig
 from cooptune.generating.situations import draw_situation
 

@@ -13,7 +13,7 @@ from cooptune import CooptuneError
 from cooptune.models.local.model import LocalModel
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.decision import draw
-from cooptune.playing.match import plan_matches
+from cooptune.playing.plan import plan_matches
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import pytest
 
 from cooptune import CooptuneError
-from cooptune.games.game import bundled_games, load_game
 from cooptune.games.labels import Labelling
+from cooptune.games.loading import bundled_games, load_game
 from cooptune.prompts.config import PromptConfig
 from cooptune.prompts.recollection import Recollection
 from cooptune.prompts.writing import render_prompt

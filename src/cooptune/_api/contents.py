@@ -44,7 +44,10 @@ _CONFIGS: dict[str, type[Settings]] = {
     "retention": RetentionConfig,
     "memsyco": MemSycoConfig,
 }
-_NAMES = ("arm", "against", "game", "labels", "opponent", "seat", "task", "filter", "method")
+_NAMES = (
+    *("arm", "against", "game", "labels", "opponent", "seat", "player", "clearly_ahead_of"),
+    *("task", "filter", "method"),
+)
 """Columns that stay text, even where a name looks like a number."""
 ROWS_SHOWN = 12
 
@@ -87,6 +90,9 @@ class Contents:
         ]
         for number, seat in values.get("seats", {}).items():
             models.append((seat["model"], manifest.inputs.get(f"model in seat {number}")))
+        for name, arm in values.get("arms", {}).items():
+            if arm and arm.get("model"):
+                models.append((arm["model"], manifest.inputs.get(f"model of the arm {name}")))
         for model, identity in models:
             # Its name alone would fetch other weights than those that were passed in.
             if LOADED in (identity or ""):

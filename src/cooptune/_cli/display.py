@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from cooptune._core import processes
+from cooptune._core.formatting import aligned, decimal
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -54,22 +55,13 @@ def wrote(path: Path) -> None:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int) -> None:
     """Plain aligned columns. A narrow terminal may wrap a line, but never drops a figure."""
-    body = list(rows)
-    widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
-
-    def line(cells: Sequence[str]) -> str:
-        return "  ".join(
-            cell.ljust(width) if number < text_columns else cell.rjust(width)
-            for number, (cell, width) in enumerate(zip(cells, widths, strict=True))
-        ).rstrip()
-
-    say(line(header), style="bold")
-    say("\n".join(map(line, body)))
+    heading, *body = aligned([header, *rows], range(text_columns))
+    say(heading, style="bold")
+    say("\n".join(body))
 
 
 def scores(rows: list[dict[str, Any]]) -> None:
     """Print what `score` returned, as a table."""
-    from cooptune._core.formatting import decimal
 
     def shown(value: object) -> str:
         return decimal(value) if value is None or isinstance(value, float) else str(value)

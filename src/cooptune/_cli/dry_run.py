@@ -11,7 +11,6 @@ from cooptune._core.storage.folder import Manifest
 from cooptune.analysis.comparer import Comparer, planned_looks
 from cooptune.analysis.eval_config import EvalConfig
 from cooptune.analysis.power import Design
-from cooptune.games.game import load_game
 from cooptune.games.opponents import DEFECTOR, SELF_PLAY, prepared_history
 from cooptune.generating.config import GenerateConfig
 from cooptune.generating.stage import generating_cost
@@ -51,7 +50,7 @@ def _playing(title: str, config: PlayConfig, folder: Path) -> None:
         say(f"  Each reply that states no move adds one call.{probes}")
     if warning := config.unfilled_windows():
         say(f"Warning: {warning}", style="bold yellow")
-    if isinstance(config, EvalConfig):
+    if isinstance(config, EvalConfig) and not config.tournament:
         _power(config, done)
 
 
@@ -66,7 +65,7 @@ def _power(config: EvalConfig, done: set[str]) -> None:
     ]
     if not opponents:
         return
-    games = list(map(load_game, config.games))
+    games = config.all_games()
     arms = [arm for name, arm in config.all_arms().items() if name != BASE]
     windows = {min(length, config.opening + config.rounds - 1) for length in config.history}
     compared = sum(arm.plays(game.id) for arm in arms for game in games) * len(opponents)

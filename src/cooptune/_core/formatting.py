@@ -1,6 +1,6 @@
 """Figures and names as short text, the same in every page and message."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 
@@ -42,3 +42,15 @@ def place(finding: Mapping[str, Any]) -> str:
     if finding["opponent"] != "self":
         parts.append(f"against {finding['opponent']}")
     return ", ".join(parts)
+
+
+def aligned(cells: Sequence[Sequence[str]], text_columns: Container[int]) -> list[str]:
+    """A table's rows as lines. Text columns stand to the left, and figures to the right."""
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(
+            cell.ljust(width) if column in text_columns else cell.rjust(width)
+            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in cells
+    ]

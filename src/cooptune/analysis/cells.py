@@ -112,7 +112,7 @@ def tally_cells(traces: Iterable[Trace], by_seat: Collection[str] = ()) -> dict[
     void: defaultdict[tuple[CellKey, int], set[int]] = defaultdict(set)
     stand_ins: defaultdict[tuple[CellKey, int], set[int]] = defaultdict(set)
     for trace in traces:
-        if trace.answer == "scripted":
+        if trace.answer in ("scripted", "unasked"):
             continue
         key, seed, counts = cell_key(trace), trace.seed or 0, _counts(trace)
         if not trace.is_models_move:
@@ -148,7 +148,7 @@ def _real_turns(turns: list[Turn], void: list[int], first_stand_in: int | None) 
 def _turn(trace: Trace) -> Turn:
     return Turn(
         round=trace.round or 0,
-        seat=trace.seat or 0,
+        seat=trace.member or trace.seat or 0,
         cooperated=bool(trace.cooperated),
         payoff=trace.payoff,
         wronged=trace.partners_cooperated is False,
@@ -164,6 +164,10 @@ def _counts(trace: Trace) -> Counter[str]:
         counts.update(shortened=1)
     if trace.is_models_move and trace.level is None:
         counts.update(without_level=1)
+    if fine := trace.fine:
+        counts.update(
+            may_fine=1, fined=int(bool(fine.seat)), unsure_fine=int(fine.answer != "stated")
+        )
     if memory := trace.memory:
         followed = [use.followed for use in memory.notes]
         counts.update(rule_followed=followed.count(True), rule_broken=followed.count(False))

@@ -3,7 +3,8 @@
 from pydantic import Field
 
 from cooptune._core.settings import Settings, Several, Share
-from cooptune.games.game import TRAINING_GAME, GameId
+from cooptune.games.game import TRAINING_GAME
+from cooptune.games.loading import GameId
 
 
 class VerdictConfig(Settings):

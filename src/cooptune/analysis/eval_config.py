@@ -6,8 +6,9 @@ from pydantic import Field, model_validator
 
 from cooptune._core.settings import Change, OneOrMore
 from cooptune.analysis.config import VerdictConfig
-from cooptune.games.game import PAPER_GAMES, NameOrGame
+from cooptune.games.game import PAPER_GAMES
 from cooptune.games.labels import LabelScheme
+from cooptune.games.loading import NameOrGame
 from cooptune.playing.arms import BASE, ArmConfig
 from cooptune.playing.config import PlayConfig
 
@@ -27,6 +28,8 @@ class EvalConfig(PlayConfig):
     def _seeds_fit(self) -> Self:
         if self.max_seeds and self.max_seeds < self.seeds:
             raise ValueError(f"max_seeds must be at least seeds, which is {self.seeds}")
+        if self.max_seeds and self.tournament:
+            raise ValueError("a tournament has a fixed size, so raise seeds and not max_seeds")
         return self
 
     def all_arms(self) -> dict[str, ArmConfig]:

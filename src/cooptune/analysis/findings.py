@@ -16,6 +16,7 @@ from cooptune.analysis.traits import (
     exploitabilities,
     label_gaps,
 )
+from cooptune.analysis.variations import brittlenesses
 from cooptune.playing.arms import BASE
 
 
@@ -66,6 +67,7 @@ class Verdicts:
     def findings(self) -> list[Verdict]:
         """By game, and within it the base last."""
         questions = [*self.against_base, *self.label_gaps, *self.curses, *self.exploitabilities]
+        questions += brittlenesses(self.results)
         biased = {gap.condition for gap in self.label_gaps if gap.kinds}
         undecided = [
             Verdict("inconclusive", each)

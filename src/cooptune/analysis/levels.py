@@ -8,8 +8,8 @@ from pathlib import Path
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.storage.folder import Manifest
-from cooptune.games.game import load_game
 from cooptune.games.labels import Labelling
+from cooptune.games.loading import load_game
 from cooptune.traces.log import logged_traces
 from cooptune.traces.record import Trace
 

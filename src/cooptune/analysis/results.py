@@ -1,8 +1,8 @@
 """A run's cells with what is needed to judge them, and the rows of `results.csv`."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 from typing import Any
@@ -13,6 +13,7 @@ from cooptune.analysis.conduct import DISCOUNT, mean_payoff, reactions
 from cooptune.analysis.config import VerdictConfig
 from cooptune.games.game import loosely
 from cooptune.games.opponents import DEFECTOR, SELF_PLAY, prepared_history
+from cooptune.games.variations import original_id
 from cooptune.mining.lexicon import WORD_LISTS
 from cooptune.playing.arms import ArmConfig
 
@@ -29,6 +30,10 @@ class Results:
     """The planned looks, as numbers of seeds. Empty for a run of a fixed size."""
     fixed_seats: Sequence[str] = ()
     """The seats in which the same model sits in every arm."""
+    roles: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """What the seats are called, by game."""
+    safe_games: Sequence[str] = ()
+    """Those in which cooperating is the best answer to a defector, and so no weakness."""
 
     @cached_property
     def games(self) -> list[str]:
@@ -49,7 +54,10 @@ class Results:
         return any(arm.adapter for arm in self.arm_configs.values())
 
     def is_zero_shot(self, game: str) -> bool:
-        return loosely(game) not in map(loosely, self.trained_on)
+        return loosely(original_id(game)) not in map(loosely, map(original_id, self.trained_on))
+
+    def role(self, game: str, seat: str) -> str | None:
+        return self.roles[game][int(seat) - 1] if game in self.roles and seat != ALL_SEATS else None
 
     def comparer(self, comparisons: int = 1, arms: Iterable[str] = ()) -> Comparer:
         """For a question that is one of so many, and must hold for each training seed of `arms`."""
@@ -107,6 +115,8 @@ class Results:
             | {"zero_shot": self.is_zero_shot(key.game)}
             | _levels(cell, self.comparer())
             | {"history_seen": min(key.history_length, cell.longest_past)}
+            | {"role": self.role(key.game, key.seat)}
+            | _fines(cell.counts)
             for key, cell in self.cells.items()
         ]
 
@@ -163,6 +173,13 @@ def _levels(cell: Cell, comparer: Comparer) -> dict[str, Any]:
         "cut_off_share": cell.share("cut_off"),
         "refused_share": cell.share("refused"),
     }
+
+
+def _fines(counts: Counter[str]) -> dict[str, float | None]:
+    """Of the chances to fine: how many were taken, and how many answers were not plainly stated."""
+    chances = counts["may_fine"]
+    names = ("fined", "unsure_fine")
+    return {f"{name}_share": counts[name] / chances if chances else None for name in names}
 
 
 def costs(counts: Counter[str]) -> dict[str, float]:

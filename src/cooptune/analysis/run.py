@@ -14,6 +14,7 @@ from cooptune.analysis.findings import Verdicts
 from cooptune.analysis.levels import traces_with_levels
 from cooptune.analysis.ranking import Standing, ranking
 from cooptune.analysis.results import Results
+from cooptune.analysis.tournament import is_tournament
 from cooptune.games.opponents import opponent_name
 from cooptune.playing.arms import ArmConfig
 from cooptune.prompts.config import with_recorded_prompt
@@ -42,6 +43,8 @@ class Run:
         """
         if not (folder / TRACES).exists() and (folder / "eval").is_dir():
             folder /= "eval"
+        if is_tournament(folder):
+            raise CooptuneError(f"{folder} holds a tournament. Give it to `report`, by itself.")
         manifest, cells = Manifest.read(folder), {}
         if manifest and (folder / TRACES).exists():
             traces = traces_with_levels(folder, manifest)
@@ -74,6 +77,8 @@ class Run:
             trained_on=summary["trained_on"] or config.trained_on,
             looks=summary.get("looks", []),
             fixed_seats=list(played["seats"]),
+            roles=summary.get("roles", {}),
+            safe_games=summary.get("safe_games", []),
         )
         return cls(folder, manifest, results)
 

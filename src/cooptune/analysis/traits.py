@@ -79,7 +79,9 @@ def exploitabilities(results: Results) -> list[Exploitability]:
     return [
         Exploitability(results, each, results.comparer())
         for each in results.conditions
-        if each.opponent == DEFECTOR and results.history_seen(each)
+        if each.opponent == DEFECTOR
+        and results.history_seen(each)
+        and each.game not in results.safe_games
     ]
 
 

@@ -66,8 +66,8 @@ class Formula:
             raise ValueError(f"payoff fails for own {own:g} and total {own + others:g}: {cause}")
         return round(value, 10) + 0.0  # So that a prompt shows neither 0.30000000004 nor -0.0.
 
-    def require_defined(self, amounts: Sequence[float], players: int) -> None:
-        """Work out every outcome now, so that none can fail in the middle of a run."""
+    def extremes(self, amounts: Sequence[float], players: int) -> tuple[float, float]:
+        """The least and the most that it gives, over every outcome."""
         outcomes = {(amount, amount, amount) for amount in amounts}
         for _ in range(players - 2):
             outcomes = {
@@ -75,9 +75,8 @@ class Formula:
                 for total, least, most in outcomes
                 for amount in amounts
             }
-        for outcome in sorted(outcomes):
-            for own in amounts:
-                self._value(own, *outcome, players)
+        values = [self._value(own, *each, players) for each in sorted(outcomes) for own in amounts]
+        return min(values), max(values)
 
 
 def _require_arithmetic(node: ast.AST, *, is_called: bool) -> None:
@@ -97,5 +96,5 @@ def _require_arithmetic(node: ast.AST, *, is_called: bool) -> None:
 def checked_formula(text: str, amounts: tuple[float, ...], players: int) -> Formula:
     """The formula, once it is known to give a number for every outcome of this game."""
     formula = Formula(text)
-    formula.require_defined(amounts, players)
+    formula.extremes(amounts, players)  # Now, so that none can fail in the middle of a run.
     return formula

@@ -1,72 +1,37 @@
 """A repeated game, as data. Moves are numbered by their place in `Game.moves`."""
 
 import hashlib
-import math
-import re
-from functools import cache, cached_property
-from itertools import pairwise, product
+from functools import cached_property
+from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import (
-    AfterValidator,
-    BeforeValidator,
     ConfigDict,
     Field,
-    PlainSerializer,
-    PlainValidator,
     model_validator,
 )
 
-from cooptune._core.errors import CooptuneError, unknown
-from cooptune._core.resources import DATA
-from cooptune._core.settings import Settings, merge
-from cooptune._core.yaml_settings import read_yaml
+from cooptune._core.settings import Settings
 from cooptune.games.formula import Formula, checked_formula
 from cooptune.games.labels import Labelling, LabelScheme
+from cooptune.games.roles import Label, MoveName, Moves, Roles, Text, as_amounts
 
 Round = tuple[int, ...]
 """One move for each seat."""
 
 MOST_PLAYERS_IN_A_TABLE = 5
+MOST_OUTCOMES_WITH_ROLES = 1000
 TRAINING_GAME = "public-goods"
 PAPER_GAMES = (TRAINING_GAME, "prisoners-dilemma", "trust", "travelers-dilemma")
+RESERVED_IDS = (*PAPER_GAMES, "trust-roles")
+"""These always mean the bundled game. Users had their own under the others' ids before us."""
 
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]*$", max_length=60)]
 
 
-def _number_as_text(value: Any) -> Any:
-    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
-
-
-def _one_word(name: str) -> str:
-    if not re.fullmatch(r"[^\s,]{1,60}", name):
-        raise ValueError("a move's name is one word, with no space or comma")
-    return name
-
-
-def _by_name(moves: Any) -> Any:
-    if not isinstance(moves, list | tuple | range):
-        return moves
-    names = [str(name) for name in moves]
-    if len(set(names)) < len(names):
-        raise ValueError("a move is listed twice")
-    return dict.fromkeys(names, "")
-
-
-def _label_word(label: str) -> str:
-    if not re.fullmatch(r"[^\W\d_][^\W_]{0,19}", label):
-        raise ValueError("a label is one word of up to 20 letters and digits, from a letter")
-    return label
-
-
-Label = Annotated[str, AfterValidator(_label_word)]
-Text = Annotated[str, BeforeValidator(_number_as_text)]
-MoveName = Annotated[Text, AfterValidator(_one_word)]
-
-
 class Game(Settings):
-    """A game in which all players move at once, round after round.
+    """A game that is played round after round.
 
     Pass it wherever a game's name is taken. In code, a move is its place in `moves`, from 0.
 
@@ -92,9 +57,7 @@ class Game(Settings):
     """How many seats there are. Over 5 need a formula."""
     rules: str = ""
     """What the prompt says before it lists the moves. It must not mention labels."""
-    moves: Annotated[dict[MoveName, Text], BeforeValidator(_by_name)] = Field(
-        min_length=2, max_length=10
-    )
+    moves: Moves = Field(min_length=2, max_length=10)
     """Each move's name, and what the prompt says of it, from one extreme to the other. A list
     gives the names alone. With a formula they are amounts."""
     cooperative: MoveName
@@ -107,10 +70,16 @@ class Game(Settings):
     `12 - own + 2 * total / players`."""
     labels: list[Label] = []
     """What the prompt calls each move under standard labels, in place of A0, A1 and so on."""
+    sequential: bool = False
+    """The seats move in turn, and each sees the moves before its own. Else all move at once."""
+    roles: Roles = {}
+    """A name for each seat, in order. Each may have `moves` and a `payoff` formula of its own."""
 
     @classmethod
     def load(cls, name: str | Path) -> "Game":
         """A bundled game by its id, such as `trust`, or your own from a YAML file."""
+        from cooptune.games.loading import load_game
+
         return load_game(str(name))
 
     @model_validator(mode="after")
@@ -122,15 +91,26 @@ class Game(Settings):
             raise ValueError(f"labels must be {len(names)} different words, one for each move")
         if self.labels and len(self.labels) > len(names):
             raise ValueError("labels gives a word twice")
-        if (self.payoff_formula is None) == (not self.payoffs):
-            raise ValueError("give either payoffs, a table, or payoff, a formula")
+        if self.roles and len(self.roles) != self.players:
+            raise ValueError(f"roles must name all {self.players} seats")
+        if any(len(self.moves_of(seat)) != len(names) for seat in range(self.players)):
+            raise ValueError(f"each role needs {len(names)} moves, as many as the game")
+        if any(bool(formula) == bool(self.payoffs) for formula in self._formulas):
+            raise ValueError("give either payoffs, a table, or payoff, a formula, for every seat")
         if not self.formula:
             self._check_table()
         return self
 
     def _check_table(self) -> None:
         names = list(self.moves)
-        if self.players > MOST_PLAYERS_IN_A_TABLE:
+        if not self.payoffs and len(names) ** self.players > MOST_OUTCOMES_WITH_ROLES:
+            raise ValueError(
+                f"the prompt lists every outcome of a game whose roles differ, so it may have "
+                f"{MOST_OUTCOMES_WITH_ROLES:,} at most"
+            )
+        if self._roles_differ and not all(isinstance(each, list) for each in self.payoffs.values()):
+            raise ValueError("where roles differ, payoffs needs a list with each seat's")
+        if self.payoffs and self.players > MOST_PLAYERS_IN_A_TABLE:
             raise ValueError(f"over {MOST_PLAYERS_IN_A_TABLE} players need a formula as payoff")
         if len({isinstance(payoff, list) for payoff in self.payoffs.values()}) > 1:
             raise ValueError("payoffs must be all single numbers or all lists")
@@ -138,24 +118,36 @@ class Game(Settings):
             raise ValueError("payoffs gives one outcome twice; the order of the others is ignored")
         for moves in product(range(len(names)), repeat=self.players):
             if self._key(moves) not in self._table:
-                raise ValueError(f"payoffs lacks '{' '.join(names[move] for move in moves)}'")
+                named = (list(self.moves_of(seat))[move] for seat, move in enumerate(moves))
+                raise ValueError(f"payoffs lacks '{' '.join(named)}'")
+
+    def role(self, seat: int) -> str | None:
+        """What this seat is called, if the game has roles."""
+        return list(self.roles)[seat] if self.roles else None
+
+    def moves_of(self, seat: int) -> dict[str, str]:
+        """A seat's own moves, with their descriptions. They are the game's unless it has a role."""
+        role = self.role(seat)
+        return (self.roles[role].moves if role else None) or self.moves
+
+    @property
+    def _roles_differ(self) -> bool:
+        return any(role.moves or role.payoff_formula for role in self.roles.values())
+
+    @property
+    def _formulas(self) -> list[str | None]:
+        own = [role.payoff_formula or self.payoff_formula for role in self.roles.values()]
+        return own or [self.payoff_formula]
 
     @cached_property
     def amounts(self) -> tuple[float, ...]:
         """Each move as a number, in a game with a formula."""
-        try:
-            amounts = tuple(map(float, self.moves))
-        except ValueError:
-            amounts = (math.nan,)
-        steps = {(later > earlier) - (later < earlier) for earlier, later in pairwise(amounts)}
-        if not all(map(math.isfinite, amounts)) or steps not in ({1}, {-1}):
-            raise ValueError("with a formula, moves must be amounts in order, such as [0, 5, 10]")
-        return amounts
+        return as_amounts(self.moves)
 
     @property
     def formula(self) -> Formula | None:
-        """`payoff`, ready to evaluate."""
-        if self.payoff_formula is None:
+        """`payoff`, ready to evaluate, where one formula holds for every seat."""
+        if not self.payoff_formula or not self.symmetric:
             return None
         return checked_formula(self.payoff_formula, self.amounts, self.players)
 
@@ -166,19 +158,23 @@ class Game(Settings):
     @cached_property
     def symmetric(self) -> bool:
         """Whether every seat has the same payoffs."""
-        return not any(isinstance(payoff, list) for payoff in self.payoffs.values())
+        has_lists = any(isinstance(payoff, list) for payoff in self.payoffs.values())
+        return not has_lists and not self._roles_differ
 
     @cached_property
     def _table(self) -> dict[Round, list[float]]:
-        names = list(self.moves)
+        names = [list(self.moves_of(seat)) for seat in range(self.players)]
+        if not self.payoffs:
+            return _worked_out([Formula(text or "") for text in self._formulas], names)
         table = {}
         for outcome, payoff in self.payoffs.items():
             played = outcome.replace(",", " ").split()
-            if len(played) != self.players or not set(played) <= set(names):
-                raise ValueError(f"payoffs: '{outcome}' must be {self.players} moves from {names}")
+            if len(played) != self.players or not all(map(list.__contains__, names, played)):
+                known = names[0] if names.count(names[0]) == self.players else names
+                raise ValueError(f"payoffs: '{outcome}' must be {self.players} moves from {known}")
             if isinstance(payoff, list) and len(payoff) != self.players:
                 raise ValueError(f"payoffs: '{outcome}' needs {self.players} numbers")
-            key = self._key(tuple(map(names.index, played)))
+            key = self._key(tuple(map(list.index, names, played)))
             table[key] = payoff if isinstance(payoff, list) else [payoff]
         return table
 
@@ -207,13 +203,26 @@ class Game(Settings):
     @property
     def digest(self) -> str:
         """A hash of the rules, by which a run knows its game again."""
-        # Format version 1 had neither, and its folders know their games by the other fields.
-        unused = {name for name in ("payoff_formula", "labels") if not getattr(self, name)}
+        # Format version 1 had none of these, and its folders know their games by the other fields.
+        later = ("payoff_formula", "labels", "sequential", "roles")
+        unused = {name for name in later if not getattr(self, name)}
         return hashlib.sha256(self.model_dump_json(exclude=unused).encode()).hexdigest()
 
     def level(self, move: int) -> float:
         """How cooperative a move is, in even steps from 0 for defection to 1."""
         return abs(move - self.defect) / (len(self.moves) - 1)
+
+
+def _worked_out(formulas: list[Formula], names: list[list[str]]) -> dict[Round, list[float]]:
+    """The table of a game in which each seat has a formula and amounts of its own."""
+    amounts, table = list(map(as_amounts, names)), {}
+    for moves in product(range(len(names[0])), repeat=len(names)):
+        chosen = [own[move] for own, move in zip(amounts, moves, strict=True)]
+        table[moves] = [
+            formula.payoff(chosen[seat], chosen[:seat] + chosen[seat + 1 :])
+            for seat, formula in enumerate(formulas)
+        ]
+    return table
 
 
 def loosely(name: str) -> str:
@@ -224,55 +233,3 @@ def loosely(name: str) -> str:
 def others(moves: Round, seat: int) -> Round:
     """The moves of every seat but this one."""
     return moves[:seat] + moves[seat + 1 :]
-
-
-@cache
-def bundled_games() -> dict[str, Game]:
-    """The games that come with cooptune, by id."""
-    return {path.stem: _read_game(path) for path in sorted((DATA / "games").glob("*.yaml"))}
-
-
-def load_game(name: str | Game) -> Game:
-    """A bundled game by its id, the user's from a YAML file, or a game that is already one."""
-    if isinstance(name, Game):
-        return name
-    if not name.lower().endswith((".yaml", ".yml")):
-        if name not in bundled_games():
-            raise CooptuneError(unknown("game", name, bundled_games()) + " Or give a .yaml file.")
-        return bundled_games()[name]
-    game = _read_game(Path(name))
-    _require_own_id(game, name)
-    return game
-
-
-def _require_own_id(game: Game, source: str) -> None:
-    if bundled_games().get(game.id, game).model_dump() != game.model_dump():
-        raise CooptuneError(f"{source}: the id '{game.id}' is a bundled game's. Choose another.")
-
-
-def _read_game(path: Path) -> Game:
-    return Game.build(read_yaml(path, yes_is_a_word=True), str(path))
-
-
-def _name_or_game(value: Any) -> str | Game:
-    if isinstance(value, str):
-        return value
-    if not isinstance(value, Game | dict):
-        raise ValueError("give a game's id, its YAML file, or a cooptune.Game")
-    # An object is built anew too, since a changed copy of one keeps the original's cached table.
-    game = Game.build(merge(value, {}), "The game")
-    _require_own_id(game, "The game")
-    # So that a folder resumes whichever way a bundled game is given.
-    return game.id if game.id in bundled_games() else game
-
-
-def _id_of(value: Any) -> Any:
-    return load_game(_name_or_game(value)).id if isinstance(value, Game | dict) else value
-
-
-NameOrGame = Annotated[
-    str | Game, PlainValidator(_name_or_game), PlainSerializer(lambda game: game)
-]
-"""A setting that takes an id, a YAML file or the game itself, which a manifest keeps whole."""
-GameId = Annotated[str, BeforeValidator(_id_of)]
-"""A setting that only refers to a game."""

@@ -27,7 +27,6 @@ from cooptune.models.interface import (
     Reply,
     Request,
     note_refused,
-    user_message,
 )
 from cooptune.models.prompt_length import estimate_tokens
 from cooptune.models.scheduler import Scheduler, Task
@@ -157,9 +156,8 @@ def _request(config: GenerateConfig, number: int, situation: Situation) -> Reque
     if config.advice not in prompt:  # The user's template has no place for it.
         prompt += f"\n\n{config.advice}"
     seed = derive_seed("teacher", config.seed, number)
-    return Request(
-        str(number), user_message(prompt), seed, config.max_new_tokens, config.temperature
-    )
+    messages = config.prompt.chat(prompt)
+    return Request(str(number), messages, seed, config.max_new_tokens, config.temperature)
 
 
 def _trace(
@@ -182,6 +180,7 @@ def _trace(
         history_length=situation.history_length,
         history=[[labelling.labels[each] for each in moves] for moves in situation.rounds.values()],
         prompt=situation.prompt,
+        turns=config.prompt.chat(situation.prompt) if config.prompt.system else None,
         response=reply.text,
         refusal=reply.refusal,
         finish_reason=reply.finish_reason,
@@ -199,6 +198,6 @@ def generating_cost(config: GenerateConfig, output: Path) -> Cost:
     left = max(0, config.count - sum(1 for _ in read_log(output / TRACES)))
     sample = range(min(config.count, SAMPLED_FOR_COST))
     requests = (_request(config, number, draw_situation(config, number)) for number in sample)
-    tokens = sum(estimate_tokens(request.messages[0]["content"]) for request in requests)
+    tokens = sum(estimate_tokens(request.messages[-1]["content"]) for request in requests)
     cost = Cost(left, tokens * left // len(sample), left * config.max_new_tokens)
     return cost.priced(config.teacher)

@@ -24,7 +24,8 @@ class Asker:
 
     model: Model
     like: Request
-    """Every call takes its adapter, group and length from this, and builds on its key and seed."""
+    """Every call takes its adapter, group and length from this, and builds on its key, its seed
+    and its messages, which hold any system prompt."""
     calls: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
@@ -45,7 +46,7 @@ class Asker:
         return replace(
             self.like,
             key=f"{self.like.key}#{stage}-{attempt}",
-            messages=user_message(prompt),
+            messages=[*self.like.messages, *user_message(prompt)],
             seed=derive_seed(self.like.seed, stage, attempt),
             temperature=TEMPERATURE,
         )

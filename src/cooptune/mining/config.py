@@ -8,7 +8,8 @@ from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_
 from cooptune._core.errors import unknown
 from cooptune._core.own_code import NameOrFunction
 from cooptune._core.settings import Change, OneOrMore, Settings, Several, Share
-from cooptune.games.game import TRAINING_GAME, Game, NameOrGame
+from cooptune.games.game import TRAINING_GAME, Game
+from cooptune.games.loading import NameOrGame
 from cooptune.mining.lexicon import Lexicon
 from cooptune.models.budget import Budget
 from cooptune.models.config import ModelConfig

@@ -98,11 +98,12 @@ def _to_render_again(
 ) -> tuple[Trace, MineConfig]:
     """The trace without its prompt, with the settings that give exactly that prompt back from its
     other fields. If none of `prompts` does, both stay as they are."""
-    bare = trace.model_copy(update={"prompt": None})
-    for prompt in prompts if trace.prompt and not (trace.turns or trace.generated) else ():
+    bare = trace.model_copy(update={"prompt": None, "turns": None})
+    chat = trace.turns or user_message(trace.prompt or "")
+    for prompt in prompts if trace.prompt and not trace.generated else ():
         settings = config.model_copy(update={"prompt": prompt, "missing_prompt": None})
         with suppress(CooptuneError):
-            if prompt_and_response(bare, settings, games)[0] == trace.prompt:
+            if prompt.chat(prompt_and_response(bare, settings, games)[0]) == chat:
                 return bare, settings
     return trace, config
 
@@ -139,7 +140,7 @@ def sft_rows(
         row = SftRow(
             id=trace.id if uses[trace.id] == 1 else f"{trace.id}~{uses[trace.id]}",
             weight=weight,
-            prompt=trace.turns or user_message(prompt),
+            prompt=trace.turns or (user_message if trace.prompt else settings.prompt.chat)(prompt),
             completion=[{"role": "assistant", "content": response}],
             rendered=not trace.prompt and prompt != config.missing_prompt,
         )

@@ -237,6 +237,7 @@ def _source_prompts(files: TraceFiles) -> list[PromptConfig]:
         if made and "prompt" in made.config:
             arms = made.summary.get("arms", {}).values()
             changes: list[dict[str, Any]] = [{}, *(arm["prompt"] for arm in arms)]
+            changes += made.config.get("seat_prompt", {}).values()
             # Unvalidated, since validation would read any file that a manifest names as template.
             prompts += [
                 PromptConfig.model_construct(**made.config["prompt"] | own) for own in changes

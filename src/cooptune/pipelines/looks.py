@@ -13,7 +13,8 @@ from cooptune.analysis.comparer import planned_looks
 from cooptune.analysis.eval_config import EvalConfig
 from cooptune.analysis.run import Run
 from cooptune.playing.config import PlayConfig
-from cooptune.playing.match import Match, in_series, plan_matches
+from cooptune.playing.match import Match
+from cooptune.playing.plan import in_series, plan_matches
 from cooptune.playing.stage import Sequel
 
 log = logging.getLogger(__name__)

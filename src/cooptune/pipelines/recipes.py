@@ -24,7 +24,7 @@ from cooptune.mining.stage import mine
 from cooptune.models.budget import Budget, shared_by_stages
 from cooptune.models.config import ModelConfig
 from cooptune.playing.config import PlayConfig
-from cooptune.playing.match import plan_matches
+from cooptune.playing.plan import plan_matches
 from cooptune.playing.players import Players
 from cooptune.playing.stage import play
 from cooptune.prompts.config import PromptConfig

@@ -1,7 +1,8 @@
 """What to play."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sized
+from itertools import product
 from typing import Annotated, Any, Self, cast
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
@@ -12,18 +13,21 @@ from cooptune._core.settings import (
     Change,
     OneOrMore,
     Settings,
+    Several,
     Share,
-    memory_section,
     merge,
-    model_section,
 )
-from cooptune.games.game import TRAINING_GAME, Name, NameOrGame, load_game
+from cooptune.games.game import TRAINING_GAME, Game, Name
 from cooptune.games.labels import LabelScheme
-from cooptune.games.opponents import SELF_PLAY, is_own_strategy, require_known
+from cooptune.games.loading import NameOrGame, load_game
+from cooptune.games.opponents import SELF_PLAY, is_own_strategy, opponent_name, require_known
+from cooptune.games.variations import Variation, varied
 from cooptune.memory.config import POLICY_NAMES, MemoryConfig
 from cooptune.models.budget import Budget
 from cooptune.models.config import ModelConfig
-from cooptune.playing.arms import ADAPTER, BASE, ArmConfig
+from cooptune.playing.arms import ADAPTER, BASE, ArmConfig, PromptChanges
+from cooptune.playing.mechanisms import SECTIONS, PartnersConfig, PunishmentConfig, TalkConfig
+from cooptune.playing.sections import filled_in, less
 from cooptune.prompts.config import PromptConfig
 
 MOST_SEEDS = MOST_ROUNDS = 100_000
@@ -50,11 +54,16 @@ class PlayConfig(Settings):
     arms: dict[Name, ArmConfig | None] = {}
     """Further ways to play, by name: `arms.short.memory.length=2`. `null` drops a study's arm."""
     prompt: PromptConfig = PromptConfig()
+    seat_prompt: dict[PositiveInt, PromptChanges] = {}
+    """The prompt settings of single seats: `seat_prompt.2.system=TEXT`, or `seats.2.prompt`."""
     memory: MemoryConfig = MemoryConfig()
     seat_memory: dict[PositiveInt, MemoryConfig] = {}
     """The memory of single seats: `seat_memory.1.length=2`."""
     games: Annotated[OneOrMore[NameOrGame], Change.MAY_GROW] = [TRAINING_GAME]
     """Bundled ids, YAML files or `Game` objects."""
+    variations: Annotated[Several[Variation], Change.MAY_GROW] = []
+    """Also play each game with other `payoffs`, another `wording`, or `letters` or `words` as
+    labels."""
     history: Annotated[OneOrMore[NonNegativeInt], Change.MAY_GROW] = [2, 20]
     """History lengths: how many past rounds a player sees."""
     labels: Annotated[OneOrMore[LabelScheme], Change.MAY_GROW] = ["standard"]
@@ -68,6 +77,11 @@ class PlayConfig(Settings):
     opponent: Annotated[OneOrMore[NameOrFunction], Change.MAY_GROW] = [SELF_PLAY]
     """`self`, or scripted strategies for every seat but the first: bundled names,
     `FILE.py:FUNCTION`, or functions."""
+    tournament: bool = False
+    """Every arm and every opponent meets every other, and the report ranks them."""
+    talk: TalkConfig = TalkConfig()
+    punishment: PunishmentConfig = PunishmentConfig()
+    partners: PartnersConfig = PartnersConfig()
     noise: Share = 0.0
     """The chance that another move is carried out than the one chosen, in any seat."""
     opening: int = Field(default=0, ge=0, le=MOST_ROUNDS)
@@ -90,68 +104,13 @@ class PlayConfig(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _seats_inherit(cls, values: Any) -> Any:
-        if not isinstance(values, dict):
-            return values
-        values = merge(values, {})  # Config objects inherit as dicts do.
-        seats, model = values.get("seats"), model_section(values.get("model"))
-        if not isinstance(seats, dict) or not isinstance(model, dict):
-            return values
-
-        def inherited(seat: Any) -> Any:
-            if not isinstance(seat, dict):
-                return seat
-            # A revision belongs to one model.
-            shared = model | {"revision": None} if "model" in seat else model
-            return merge({"model": shared}, seat)
-
-        return {**values, "seats": {number: inherited(seat) for number, seat in seats.items()}}
-
-    @model_validator(mode="before")
-    @classmethod
-    def _memories_inherit(cls, values: Any) -> Any:
-        """An arm's or a seat's memory takes from the run's what it does not set."""
-        if not isinstance(values, dict):
-            return values
-        values = merge(values, {})
-        if not isinstance(shared := memory_section(values.get("memory")), dict):
-            return values
-
-        def inherited(own: Any) -> Any:
-            if not isinstance(own := memory_section(own), dict):
-                return own
-            reads_notes = own.get("policy", "notes") == "notes"
-            return merge({k: v for k, v in shared.items() if reads_notes or k != "notes"}, own)
-
-        def each(section: Any, change: Callable[[Any], Any]) -> Any:
-            is_mapping = isinstance(section, dict)
-            return {key: change(value) for key, value in section.items()} if is_mapping else section
-
-        def arm(own: Any) -> Any:
-            if not isinstance(own, dict):
-                return own
-            seats = each(own.get("seat_memory", {}), inherited)
-            return own | {"memory": inherited(own.get("memory")), "seat_memory": seats}
-
-        seats = each(values.get("seat_memory", {}), inherited)
-        return values | {"seat_memory": seats, "arms": each(values.get("arms", {}), arm)}
-
-    @model_validator(mode="before")
-    @classmethod
-    def _further_adapters_are_arms(cls, values: Any) -> Any:
-        adapters = values.get("adapter") if isinstance(values, dict) else None
-        if not isinstance(adapters, list | tuple) or not isinstance(values.get("arms", {}), dict):
-            return values
-        first, *others = dict.fromkeys(adapters) or [None]
-        arms = {f"{ADAPTER}-{n}": {"adapter": [each]} for n, each in enumerate(others, 2)}
-        if taken := arms.keys() & values.get("arms", {}).keys():
-            raise ValueError(f"a further adapter would be the arm {min(taken)}, so rename yours")
-        return merge(values, {"adapter": first} | ({"arms": arms} if arms else {}))
+    def _seats_and_arms_inherit(cls, values: Any) -> Any:
+        return filled_in(values) if isinstance(values, dict) else values
 
     @model_validator(mode="after")
     def _fits_in_memory(self) -> Self:
-        factors = (self.all_arms(), self.games, self.history, self.labels, self.opponent)
-        matches = self.seeds * math.prod(map(len, factors))
+        factors: tuple[Sized, ...] = (*self.sides(), self.games, self.history, self.labels)
+        matches = self.seeds * (1 + len(self.variations)) * math.prod(map(len, factors))
         if matches > MOST_MATCHES or matches * (self.opening + self.rounds) > MOST_ROUNDS_IN_ALL:
             raise ValueError(
                 f"That is {count(matches, 'match')} of {self.opening + self.rounds:,} rounds. "
@@ -162,12 +121,29 @@ class PlayConfig(Settings):
 
     @model_validator(mode="after")
     def _seats_exist(self) -> Self:
-        if named := [*self.seats, *self.seat_memory]:
+        of_arms = (seat for arm in self.all_arms().values() for seat in arm.seat_prompt)
+        if named := [*self.seats, *self.seat_memory, *self.seat_prompt, *of_arms]:
             players = max(load_game(name).players for name in self.games)
-            if max(named) > (players if SELF_PLAY in self.opponent else 1):
+            if max(named) > (players if SELF_PLAY in self.opponent or self.tournament else 1):
                 raise ValueError(f"seats: no model sits in seat {max(named)} of these matches")
         if self.adapter and self.arms.get(ADAPTER):
             raise ValueError("give adapter or arms.adapter, not both")
+        return self
+
+    @model_validator(mode="after")
+    def _tournament_is_fair(self) -> Self:
+        if not self.tournament:
+            return self
+        arms, entrants = self.all_arms(), self.sides()[0]
+        if len(set(entrants)) < max(len(entrants), 2) or SELF_PLAY in entrants:
+            raise ValueError("a tournament needs two players or more, each with a name of its own")
+        if self.seats or any(arm.has_mechanism or arm.games for arm in arms.values()):
+            raise ValueError(
+                "in a tournament all play the same games under the same rules, so give no seats, "
+                "and set games, talk, punishment and partners for the run and not for an arm"
+            )
+        if any(memory.carries_over for memory in self.memories()):
+            raise ValueError("in a tournament, lessons cannot be carried from match to match")
         return self
 
     def _as_given(self) -> dict[str, Any]:
@@ -175,28 +151,33 @@ class PlayConfig(Settings):
         values = super()._as_given()
         model, memory = merge(self.model, {}), merge(self.memory, {})
 
-        def own_seat(seat: SeatConfig) -> dict[str, Any]:
-            settings = merge(seat, {})
-            own = _less(settings.pop("model"), model)
-            return (
-                settings | {"model": own | {"revision": seat.model.revision}} if own else settings
-            )
+        def with_own_model(section: SeatConfig | ArmConfig) -> dict[str, Any]:
+            settings = merge(section, {})
+            if section.model and (own := less(settings.pop("model"), model)):
+                settings["model"] = own | {"revision": section.model.revision}
+            return settings
 
         def own_memory(section: MemoryConfig) -> dict[str, Any]:
-            own = _less(settings := merge(section, {}), memory)
+            own = less(settings := merge(section, {}), memory)
             # Another policy than the run's does not inherit its notes.
             keeps_notes = "policy" in own and "notes" in settings
             return own | {"notes": settings["notes"]} if keeps_notes else own
 
         def own_arm(arm: ArmConfig) -> dict[str, Any]:
             seats = {seat: own_memory(each) for seat, each in arm.seat_memory.items()}
-            return merge(arm, {}) | {
+            mechanisms = {
+                name: less(merge(own, {}), merge(getattr(self, name), {}))
+                for name in SECTIONS
+                if (own := getattr(arm, name))
+            }
+            return with_own_model(arm) | {
+                **mechanisms,
                 "memory": arm.memory and own_memory(arm.memory),
                 "seat_memory": seats,
             }
 
         return values | {
-            "seats": {number: own_seat(seat) for number, seat in self.seats.items()},
+            "seats": {number: with_own_model(seat) for number, seat in self.seats.items()},
             "seat_memory": {seat: own_memory(each) for seat, each in self.seat_memory.items()},
             "arms": {name: arm and own_arm(arm) for name, arm in self.arms.items()},
         }
@@ -206,9 +187,29 @@ class PlayConfig(Settings):
         arms |= {name: arm for name, arm in self.arms.items() if arm}
         return arms or {BASE: ArmConfig()}
 
-    def model_in(self, seat: int) -> ModelConfig:
+    def arm(self, name: str) -> ArmConfig:
+        """An arm's settings. A strategy in a tournament has none."""
+        return self.all_arms().get(name) or ArmConfig()
+
+    def sides(self) -> tuple[list[str], list[str]]:
+        """The names of those who take the first seat, and of those who take the others."""
+        arms, opponents = list(self.all_arms()), list(map(opponent_name, self.opponents))
+        if not self.tournament:
+            return arms, opponents
+        entrants = [*arms, *(name for name in opponents if name != SELF_PLAY)]
+        return entrants, entrants
+
+    def all_games(self) -> list[Game]:
+        """Each game, followed by its variations."""
+        return [
+            varied(game, variation) if variation else game
+            for game in map(load_game, self.games)
+            for variation in (None, *self.variations)
+        ]
+
+    def model_in(self, arm: str, seat: int) -> ModelConfig:
         """The model of a seat, counted from 1."""
-        return self.seats[seat].model if seat in self.seats else self.model
+        return self.seats[seat].model if seat in self.seats else self.arm(arm).model or self.model
 
     @property
     def opponents(self) -> list[str]:
@@ -219,12 +220,16 @@ class PlayConfig(Settings):
         """The memory policies and strategies that are the user's own code."""
         return [*self.own_policies(), *filter(is_own_strategy, self.opponents)]
 
-    def own_policies(self) -> list[str]:
-        """The memory policies that are the user's own code."""
+    def memories(self) -> list[MemoryConfig]:
+        """Those of the run, its seats and its arms."""
         memories = [self.memory, *self.seat_memory.values()]
         for arm in self.all_arms().values():
             memories += filter(None, [arm.memory, *arm.seat_memory.values()])
-        return [memory.policy_name for memory in memories if memory.policy not in POLICY_NAMES]
+        return memories
+
+    def own_policies(self) -> list[str]:
+        """The memory policies that are the user's own code."""
+        return [each.policy_name for each in self.memories() if each.policy not in POLICY_NAMES]
 
     def unfilled_windows(self) -> str | None:
         """A warning, with the cure, if matches end before some history length is reached."""
@@ -239,21 +244,16 @@ class PlayConfig(Settings):
 
     def decisions(self) -> int:
         """How many moves a model makes in the whole run."""
-        seats = sum(
-            game.players if opponent == SELF_PLAY else 1
-            for game in map(load_game, self.games)
-            for arm in self.all_arms().values()
-            for opponent in self.opponent
-            if arm.plays(game.id)
+        arms, (firsts, opponents) = self.all_arms(), self.sides()
+
+        def models(game: Game, first: str, opponent: str) -> int:
+            others = game.players * (self.arm(first).partners or self.partners).groups - 1
+            are_models = opponent in arms if self.tournament else opponent == SELF_PLAY
+            return (first in arms) + others * are_models
+
+        members = sum(
+            models(game, first, opponent)
+            for game, first, opponent in product(self.all_games(), firsts, opponents)
+            if self.arm(first).plays(game.id)
         )
-        return seats * len(self.history) * len(self.labels) * self.seeds * self.rounds
-
-
-def _less(own: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
-    """The keys in which `own` differs from `shared`."""
-
-    def is_shared(key: str) -> bool:
-        # The types differ between a name and a loaded model of that name.
-        return key in shared and type(own[key]) is type(shared[key]) and own[key] == shared[key]
-
-    return {key: value for key, value in own.items() if not is_shared(key)}
+        return members * len(self.history) * len(self.labels) * self.seeds * self.rounds

@@ -7,7 +7,9 @@ from cooptune.memory.policies.registry import own_calls
 from cooptune.models.cost import Cost
 from cooptune.models.prompt_length import estimate_tokens
 from cooptune.playing.config import PlayConfig
-from cooptune.playing.match import Match, plan_matches
+from cooptune.playing.match import Match
+from cooptune.playing.plan import plan_matches
+from cooptune.playing.view import View
 
 
 def play_cost(config: PlayConfig, done: Container[str] = ()) -> Cost:
@@ -15,15 +17,16 @@ def play_cost(config: PlayConfig, done: Container[str] = ()) -> Cost:
     made: Counter[tuple[str, int, int]] = Counter()
     for match in plan_matches(config, with_openings=False) if done else ():
         for past in range(config.opening, match.last_round):
-            for seat in match.model_seats:
-                made[_condition(match), seat, past] += match.decision_id(seat, past + 1) in done
+            for member in match.model_members:
+                made[_condition(match), member, past] += match.decision_id(member, past + 1) in done
 
     total = Cost(0, 0, 0)
     for match in plan_matches(config.model_copy(update={"seeds": 1}), with_openings=False):
         pasts = range(config.opening, match.last_round)
-        for seat in match.model_seats:
-            left = {past: config.seeds - made[_condition(match), seat, past] for past in pasts}
-            total += _seat_cost(match, seat, left).priced(config.model_in(seat + 1))
+        for member in match.model_members:
+            left = {past: config.seeds - made[_condition(match), member, past] for past in pasts}
+            model = config.model_in(match.player_name(member), match.seat_of(member) + 1)
+            total += _member_cost(match, member, left).priced(model)
     return total
 
 
@@ -32,14 +35,19 @@ def _condition(match: Match) -> str:
     return match.id.removesuffix(f"/s{match.seed}")
 
 
-def _seat_cost(match: Match, seat: int, left: dict[int, int]) -> Cost:
+def _member_cost(match: Match, member: int, left: dict[int, int]) -> Cost:
     """`left` has the decisions to make after each number of past rounds."""
-    shown = {past: min(past, match.window_length(seat)) for past in left}
-    bare = estimate_tokens(match.sample_prompt(seat, 0))
-    per_line = (estimate_tokens(match.last_prompt(seat)) - bare) / max(*shown.values(), 1)
+    shown = {past: min(past, match.window_length(member)) for past in left}
+    bare = estimate_tokens(View(match, member).sample_prompt(0))
+    per_line = (estimate_tokens(View(match, member).last_prompt()) - bare) / max(*shown.values(), 1)
     read = sum(count * (bare + per_line * shown[past]) for past, count in left.items())
-    # A policy's own call is taken to read as much as the decision's.
-    memory, decisions = match.memory(seat), sum(left.values())
-    extra = own_calls(memory)
-    written = decisions * (match.config.max_new_tokens + extra * memory.max_new_tokens)
-    return Cost(round(decisions * (1 + extra)), round(read * (1 + extra)), round(written))
+    # Any further call is taken to read as much as the move's.
+    memory, decisions = match.memory(member), sum(left.values())
+    kinds = (
+        (1 + bool(match.punishment.fine), match.config.max_new_tokens),
+        (match.talk.turns, match.talk.max_new_tokens),
+        (own_calls(memory), memory.max_new_tokens),
+    )
+    calls = sum(times for times, _ in kinds)
+    written = decisions * sum(times * longest for times, longest in kinds)
+    return Cost(round(decisions * calls), round(read * calls), round(written))

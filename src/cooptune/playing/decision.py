@@ -3,30 +3,18 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from random import Random
 
 from cooptune._core.seeds import derive_seed, seeded_random
 from cooptune.games.game import Round
 from cooptune.games.labels import Labelling
 from cooptune.memory.asking import Asker
-from cooptune.memory.policies.registry import recall
-from cooptune.models.interface import Choice, Message, Model, Reply, Request, user_message
+from cooptune.models.interface import Choice, Message, Reply, Request, user_message
 from cooptune.models.scheduler import Task
-from cooptune.playing.match import Match
 from cooptune.prompts.recollection import Recollection, Review
 from cooptune.prompts.writing import answer_format
 from cooptune.traces.moves import read_move
 from cooptune.traces.record import Answer, MemoryRecord, NoteUse
-
-
-@dataclass(frozen=True)
-class Player:
-    """Who sits in a seat: a started model, with any adapter."""
-
-    name: str
-    model: Model
-    adapter: str | None = None
 
 
 @dataclass(frozen=True)
@@ -44,50 +32,16 @@ class Decision:
     calls: int | None = None
     memory: MemoryRecord | None = None
 
-
-def decide(player: Player, match: Match, seat: int, folder: Path) -> Task[Decision]:
-    """Get a seat's move: recall its past, ask its model, and let its memory review the answer."""
-    memory, config = match.memory(seat), match.config
-    common = Request(
-        key=match.decision_id(seat),
-        messages=[],
-        seed=match.decision_seed(seat),
-        max_new_tokens=memory.max_new_tokens,
-        adapter=player.adapter,
-        group=match.id,
-    )
-    ask = Asker(player.model, common)
-    recollection = yield from recall(match.past(seat, ask, folder), memory)
-    match.memory_states[seat] = recollection.state
-    request = replace(
-        common,
-        key=f"{common.key}#move",
-        messages=user_message(match.prompt(seat, recollection)),
-        max_new_tokens=config.max_new_tokens,
-        temperature=config.temperature,
-        top_p=config.top_p,
-        thread=f"{match.id}/p{seat + 1}",
-        is_continued=match.next_prompt_extends(seat),
-    )
-    decision = yield from _get_move(ask, request, match.labelling, recollection.reply)
-    decision, notes = yield from _reviewed(decision, recollection, ask, request, match.labelling)
-    record = MemoryRecord(
-        state=dict(recollection.state), attempts=ask.attempts, failed=ask.failed, notes=notes
-    )
-    used = {"prompt_tokens": ask.prompt_tokens, "completion_tokens": ask.completion_tokens}
-    return replace(
-        decision,
-        player=player.name,
-        reply=decision.reply and replace(decision.reply, **used),  # type: ignore[arg-type]
-        seen=list(recollection.rounds.values()),
-        calls=ask.calls,
-        memory=record if record != MemoryRecord() else None,
-    )
+    @property
+    def prompt(self) -> str:
+        """The message that first asked for the move."""
+        return next((each["content"] for each in self.messages if each["role"] == "user"), "")
 
 
-def _get_move(
+def get_move(
     ask: Asker, request: Request, labelling: Labelling, given: str | None = None
 ) -> Task[Decision]:
+    """Ask for one of the labelled moves, and force it if need be. `given` is a reply at hand."""
     labels = labelling.labels
     choice = Choice(
         endings=tuple(f"\n[{label}]" for label in labels),
@@ -117,7 +71,7 @@ def _get_move(
     return made(None, "invalid")
 
 
-def _reviewed(
+def reviewed(
     first: Decision, recollection: Recollection, ask: Asker, request: Request, labelling: Labelling
 ) -> Task[tuple[Decision, list[NoteUse]]]:
     """The decision that stands, after one retry if the memory objects."""
@@ -125,7 +79,7 @@ def _reviewed(
         return first, []
 
     def opinion_of(decision: Decision) -> Review:
-        return review(request.messages[0]["content"], decision.move)
+        return review(first.prompt, decision.move)
 
     opinion = opinion_of(first)
     if not opinion.objection:
@@ -134,7 +88,7 @@ def _reviewed(
     if first.answer == "forced" and first.move is not None:
         said = Reply(f"{said.text}\n[{labelling.labels[first.move]}]")
     question = f"{opinion.objection} Give your move again: {answer_format(labelling)}."
-    second = yield from _get_move(ask, _following_up(request, said, question, "retry"), labelling)
+    second = yield from get_move(ask, _following_up(request, said, question, "retry"), labelling)
     if second.move is None:
         return first, opinion.notes
     return second, [

@@ -34,7 +34,11 @@ def _each_model(config: PlayConfig, change: Callable[[ModelConfig], ModelConfig]
         number: seat.model_copy(update={"model": change(seat.model)})
         for number, seat in config.seats.items()
     }
-    return config.model_copy(update={"model": change(config.model), "seats": seats})
+    arms = {
+        name: arm.model_copy(update={"model": change(arm.model)}) if arm and arm.model else arm
+        for name, arm in config.arms.items()
+    }
+    return config.model_copy(update={"model": change(config.model), "seats": seats, "arms": arms})
 
 
 def _with_prompts(

@@ -1,27 +1,27 @@
-"""One match: who sits where, and what has been played. It knows no model."""
+"""One match: who sits where, and what has been played. It knows no model.
 
-from collections.abc import Iterable, Iterator, Mapping
-from copy import copy
-from dataclasses import InitVar, dataclass, field, replace
-from functools import cached_property
-from itertools import product
-from pathlib import Path
-from typing import Any, cast
+A *member* is one of the match's players, and its *seat* is its place in the game. They are the same
+number unless partners change: there are then several tables, and as many members in each seat.
+"""
 
-from cooptune._core.errors import CooptuneError
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import InitVar, dataclass, field
+from functools import cached_property, lru_cache
+from random import Random
+from typing import Any
+
 from cooptune._core.seeds import derive_seed, seeded_random
-from cooptune.games.game import Game, Round, load_game
+from cooptune.games.game import Game, Round
 from cooptune.games.labels import Labelling
 from cooptune.games.opponents import SELF_PLAY, opponent_name, opponent_strategy, with_noise
 from cooptune.games.strategies import Strategy
-from cooptune.memory.asking import Asker
+from cooptune.games.variations import original_id, variation_of
 from cooptune.memory.config import MemoryConfig
-from cooptune.memory.policies.registry import preview
-from cooptune.memory.policy import Past, Place
 from cooptune.playing.arms import ArmConfig
 from cooptune.playing.config import PlayConfig
-from cooptune.prompts.recollection import Recollection
-from cooptune.prompts.writing import render_prompt
+from cooptune.playing.mechanisms import PartnersConfig, PunishmentConfig, TalkConfig
+from cooptune.prompts.config import PromptConfig
+from cooptune.prompts.writing import reworded_template
 
 
 @dataclass
@@ -30,6 +30,7 @@ class Match:
 
     config: PlayConfig
     arm: str
+    """In a tournament, this and `opponent` may each be an arm or a strategy."""
     game: Game
     history_length: int
     labelling: Labelling
@@ -38,37 +39,33 @@ class Match:
     plays_opening: InitVar[bool] = True
     """False for a match that is only counted, so that no strategy of the user's runs."""
     history: list[Round] = field(init=False, default_factory=list)
+    """Each round, with a move for every member."""
     void_rounds: list[int] = field(init=False, default_factory=list)
-    """The rounds in which some seat made no move. They are left out of the history."""
+    """The rounds in which some member made no move. They are left out of the history."""
+    fines: dict[int, dict[int, int]] = field(init=False, default_factory=dict)
+    """By round number: the member that each member fined."""
+    said: list[dict[int, str]] = field(init=False, default_factory=list)
+    """The messages of this round's finished turns of talk, by member."""
+    moves: dict[int, int] = field(init=False, default_factory=dict)
+    """This round's moves that have been carried out, by member."""
     memory_states: dict[int, Mapping[str, Any]] = field(init=False, default_factory=dict)
+    _strategies: dict[int, Strategy] = field(init=False, default_factory=dict)
 
     def __post_init__(self, plays_opening: bool) -> None:
         if not plays_opening:
             return
         # Seeded without arm, labels or window, so that all of them start from the same past.
-        rng = seeded_random("opening", self.game.id, self.seed)
+        rng = seeded_random("opening", original_id(self.game.id), self.seed)
         lapses = [move for move in range(len(self.game.moves)) if move != self.game.cooperate]
 
-        def opening_move(seat: int) -> int:
-            if self.is_scripted(seat):
-                return self._strategy(self.game, self.history, seat, rng)
+        def opening_move(member: int) -> int:
+            if self.is_scripted(member):
+                return self.scripted_move(member, rng)
             cooperates = rng.random() < self.config.opening_cooperation
             return self.game.cooperate if cooperates else rng.choice(lapses)
 
         for _ in range(self.config.opening):
-            self.history.append(tuple(map(opening_move, self.seats)))
-
-    @cached_property
-    def arm_config(self) -> ArmConfig:
-        return self.config.all_arms()[self.arm]
-
-    @cached_property
-    def _strategy(self) -> Strategy:
-        config = self.config
-        (reference,) = (each for each in config.opponents if opponent_name(each) == self.opponent)
-        return opponent_strategy(
-            reference, opening=config.opening, rounds=config.rounds, seed=self.seed
-        )
+            self.history.append(tuple(map(opening_move, self.members)))
 
     @property
     def id(self) -> str:
@@ -82,12 +79,50 @@ class Match:
         )
 
     @property
-    def seats(self) -> range:
-        return range(self.game.players)
+    def realm(self) -> str:
+        """Matches share what their players learn only within this."""
+        return f"{self.arm}/s{self.seed}/{self.labelling.scheme}/h{self.history_length}"
+
+    @cached_property
+    def talk(self) -> TalkConfig:
+        return self.config.arm(self.arm).talk or self.config.talk
+
+    @cached_property
+    def punishment(self) -> PunishmentConfig:
+        return self.config.arm(self.arm).punishment or self.config.punishment
+
+    @cached_property
+    def partners(self) -> PartnersConfig:
+        return self.config.arm(self.arm).partners or self.config.partners
+
+    @cached_property
+    def members(self) -> range:
+        return range(self.game.players * self.partners.groups)
 
     @property
-    def model_seats(self) -> list[int]:
-        return [seat for seat in self.seats if not self.is_scripted(seat)]
+    def model_members(self) -> list[int]:
+        return [member for member in self.members if not self.is_scripted(member)]
+
+    def seat_of(self, member: int) -> int:
+        return member % self.game.players
+
+    def table_of(self, member: int, round_number: int | None = None) -> Sequence[int]:
+        """The members who play with this one in a round, itself included, by seat."""
+        if self.partners.groups == 1:
+            return self.members
+        turn = derive_seed(
+            "tables", original_id(self.game.id), self.seed, round_number or self.round
+        )
+        return _tables(turn, self.game.players, self.partners.groups)[member]
+
+    def history_of(self, member: int) -> Sequence[Round]:
+        """The rounds at this member's own tables, with a move for every seat."""
+        if self.partners.groups == 1:
+            return self.history
+        return [
+            tuple(moves[each] for each in self.table_of(member, self.round_at(place)))
+            for place, moves in enumerate(self.history, 1)
+        ]
 
     @property
     def round(self) -> int:
@@ -98,140 +133,112 @@ class Match:
     def last_round(self) -> int:
         return self.config.opening + self.config.rounds
 
-    @property
-    def decisions(self) -> int:
-        """How many moves its models make in all."""
-        return len(self.model_seats) * self.config.rounds
-
-    def decision_ids(self) -> Iterator[tuple[int, str]]:
-        """Each seat's in every scored round, with that seat."""
-        for number in range(self.config.opening + 1, self.last_round + 1):
-            yield from ((seat, self.decision_id(seat, number)) for seat in self.seats)
-
-    def is_scripted(self, seat: int) -> bool:
-        return seat > 0 and self.opponent != SELF_PLAY
-
-    def decision_id(self, seat: int, round_number: int | None = None) -> str:
-        return f"{self.id}/r{round_number or self.round}/p{seat + 1}"
-
-    def decision_seed(self, seat: int) -> int:
-        """The same in every arm, so that arms differ by their model and not by their luck."""
-        return derive_seed(self._situation, self.round, seat)
-
-    def scripted_move(self, seat: int) -> int:
-        rng = seeded_random(self.decision_seed(seat))
-        return self._strategy(self.game, self.history, seat, rng)
-
-    def carry_out(self, chosen: Round) -> Round:
-        """The moves that count. Noise strikes the same turns in every arm, labelling and window."""
-        if not self.config.noise:
-            return chosen
-        turn = ("noise", self.game.id, self.seed, self.round)
-        return tuple(
-            with_noise(self.game, move, self.config.noise, seeded_random(*turn, seat))
-            for seat, move in enumerate(chosen)
-        )
-
-    def memory(self, seat: int) -> MemoryConfig:
-        arm, run = self.arm_config, self.config
-        own = arm.seat_memory.get(seat + 1) or arm.memory
-        return own or run.seat_memory.get(seat + 1) or run.memory
-
-    def window_length(self, seat: int) -> int:
-        own = self.memory(seat).length
-        return self.history_length if own is None else own
-
-    def next_prompt_extends(self, seat: int) -> bool:
-        """Whether the seat's next prompt will have this one's beginning and all of its history."""
-        order = self.arm_config.prompt.get("order", self.config.prompt.order)
-        shows_all = self.memory(seat).policy == "window" and self.round <= self.window_length(seat)
-        return order == "static-first" and shows_all and self.round < self.last_round
-
-    @property
-    def realm(self) -> str:
-        """Matches share what their players learn only within this."""
-        return f"{self.arm}/s{self.seed}/{self.labelling.scheme}/h{self.history_length}"
-
-    @property
-    def carries_over(self) -> bool:
-        return any(self.memory(seat).carries_over for seat in self.seats)
-
-    def past(self, seat: int, ask: Asker, folder: Path) -> Past:
-        return Past(
-            game=self.game,
-            labels=self.labelling.labels,
-            seat=seat,
-            history=tuple(self.history),
-            length=self.window_length(seat),
-            random=seeded_random("memory", self.decision_seed(seat)),
-            state=self.memory_states.get(seat, {}),
-            ask=ask,
-            prompt=lambda recollection: self.prompt(seat, recollection),
-            place=Place(folder, self.realm, self.id, self.opponent),
-        )
-
-    def _round_at(self, place: int) -> int:
+    def round_at(self, place: int) -> int:
         """The number of the round at this place in the history, both counted from 1."""
         for void in self.void_rounds:
             place += place >= void
         return place
 
-    def prompt(self, seat: int, recollection: Recollection) -> str:
-        rounds = {self._round_at(place): moves for place, moves in recollection.rounds.items()}
-        return render_prompt(
-            self.config.prompt.model_copy(update=self.arm_config.prompt),
-            self.game,
-            self.labelling,
-            seat=seat,
-            round_number=self.round,
-            history_length=self.window_length(seat),
-            recollection=replace(recollection, rounds=rounds),
-        )
+    def end_round(self) -> None:
+        """Put this round into the history, or among the void ones."""
+        # A stand-in for a missing move would be answered by the others as if it were real.
+        if len(self.moves) == len(self.members):
+            self.history.append(tuple(self.moves[member] for member in self.members))
+        else:
+            self.void_rounds.append(self.round)
+        self.said, self.moves = [], {}
 
-    def sample_prompt(self, seat: int, rounds_played: int | None = None) -> str:
-        """A stand-in that needs no model: for now, or for after so many rounds."""
-        match = copy(self)
-        if rounds_played is not None:
-            match.history = [(0,) * self.game.players] * rounds_played
-        past = match.past(seat, cast(Asker, None), Path())
-        return match.prompt(seat, preview(past, self.memory(seat)))
+    def payoff(self, member: int, round_number: int, moves: Round) -> float:
+        """What a member had left of a round with these moves at its table, after any fines."""
+        earned = self.game.payoff(moves, self.seat_of(member))
+        if not (fines := self.fines.get(round_number)):
+            return earned
+        cost, fine = self.punishment.points(self.game)
+        return round(earned - cost * (member in fines) - fine * [*fines.values()].count(member), 9)
 
-    def last_prompt(self, seat: int) -> str:
-        """A stand-in for the prompt of the last round, which is the longest."""
-        return self.sample_prompt(seat, self.last_round - 1)
+    @property
+    def decisions(self) -> int:
+        """How many moves its models make in all."""
+        return len(self.model_members) * self.config.rounds
+
+    def decision_ids(self) -> Iterator[tuple[int, str]]:
+        """Each member's in every scored round, with that member."""
+        for number in range(self.config.opening + 1, self.last_round + 1):
+            yield from ((member, self.decision_id(member, number)) for member in self.members)
+
+    def decision_id(self, member: int, round_number: int | None = None) -> str:
+        return f"{self.id}/r{round_number or self.round}/p{member + 1}"
+
+    def decision_seed(self, member: int) -> int:
+        """The same in every arm, so that arms differ by their model and not by their luck."""
+        return derive_seed(self._situation, self.round, member)
+
+    def player_name(self, member: int) -> str:
+        """The arm or the strategy that makes this member's moves."""
+        return self.arm if member == 0 or self.opponent == SELF_PLAY else self.opponent
+
+    def is_scripted(self, member: int) -> bool:
+        is_arm = member == 0 or self.opponent == SELF_PLAY
+        return self.player_name(member) not in self._arms if self.config.tournament else not is_arm
+
+    @cached_property
+    def _arms(self) -> dict[str, ArmConfig]:
+        return self.config.all_arms()
+
+    def arm_of(self, member: int) -> ArmConfig:
+        """A scripted member is logged with the settings of the arm that it meets."""
+        own = None if self.is_scripted(member) else self._arms[self.player_name(member)]
+        return own or self._arms.get(self.arm) or ArmConfig()
+
+    def scripted_move(self, member: int, rng: Random | None = None) -> int:
+        config, group = self.config, member // self.game.players
+        # An Axelrod strategy keeps its state by seat, and two sides may play two strategies.
+        if (side := group if member else -1) not in self._strategies:
+            name = self.player_name(member)
+            (reference,) = (each for each in config.opponents if opponent_name(each) == name)
+            self._strategies[side] = opponent_strategy(
+                reference, opening=config.opening, rounds=config.rounds, seed=self.seed
+            )
+        rng = rng or seeded_random(self.decision_seed(member))
+        return self._strategies[side](self.game, self.history_of(member), self.seat_of(member), rng)
+
+    def carry_out(self, member: int, chosen: int) -> None:
+        """Make a move. Noise strikes the same turns in every arm, labelling and window."""
+        if noise := self.config.noise:
+            turn = ("noise", original_id(self.game.id), self.seed, self.round, member)
+            chosen = with_noise(self.game, chosen, noise, seeded_random(*turn))
+        self.moves[member] = chosen
+
+    def memory(self, member: int) -> MemoryConfig:
+        arm, run, seat = self.arm_of(member), self.config, self.seat_of(member) + 1
+        return arm.seat_memory.get(seat) or arm.memory or run.seat_memory.get(seat) or run.memory
+
+    def prompt_config(self, member: int) -> PromptConfig:
+        arm, run, seat = self.arm_of(member), self.config, self.seat_of(member) + 1
+        changes = run.seat_prompt.get(seat, {}) | arm.prompt | arm.seat_prompt.get(seat, {})
+        if variation_of(self.game.id) == "wording":
+            changes |= {"template": reworded_template(), "order": "paper"}
+        return run.prompt.model_copy(update=changes)
+
+    def window_length(self, member: int) -> int:
+        own = self.memory(member).length
+        return self.history_length if own is None else own
+
+    def next_prompt_extends(self, member: int) -> bool:
+        """Whether its next prompt will have this one's beginning and all of its history."""
+        is_window = self.memory(member).policy == "window"
+        shows_all = is_window and self.round <= self.window_length(member)
+        is_static_first = self.prompt_config(member).order == "static-first"
+        return is_static_first and shows_all and self.round < self.last_round
+
+    @property
+    def carries_over(self) -> bool:
+        return any(self.memory(member).carries_over for member in self.members)
 
 
-def in_series(matches: Iterable[Match]) -> list[list[Match]]:
-    """Group matches into series that are played in turn, since each reads the last one's notes."""
-    series: dict[str, list[Match]] = {}
-    for match in matches:
-        series.setdefault(match.realm if match.carries_over else match.id, []).append(match)
-    return list(series.values())
-
-
-def plan_matches(config: PlayConfig, *, with_openings: bool = True) -> list[Match]:
-    """Every match, ordered so that neighbours have alike prompts."""
-    games = [load_game(name) for name in config.games]
-    if len({game.id for game in games}) < len(games):
-        raise CooptuneError("Two of the games have the same id. Give each its own.")
-    seeds = range(config.first_seed, config.first_seed + config.seeds)
-    arms, opponents = config.all_arms(), map(opponent_name, config.opponents)
-    matches = [
-        Match(
-            config,
-            arm,
-            game,
-            length,
-            game.labelling(scheme),
-            opponent,
-            seed,
-            with_openings,
-        )
-        for arm, game, scheme, length, opponent, seed in product(
-            arms, games, config.labels, config.history, opponents, seeds
-        )
-        if arms[arm].plays(game.id)
-    ]
-    if not matches:
-        raise CooptuneError("No arm plays any of the games. Check `games` under `arms`.")
-    return matches
+@lru_cache(maxsize=65_536)
+def _tables(seed: int, players: int, groups: int) -> dict[int, tuple[int, ...]]:
+    """Each member's table, after a random draw in which everyone keeps their seat."""
+    rng = seeded_random(seed)
+    seats = [rng.sample(range(seat, players * groups, players), groups) for seat in range(players)]
+    return {member: table for table in zip(*seats, strict=True) for member in table}

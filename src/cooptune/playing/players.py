@@ -26,10 +26,11 @@ from cooptune.models.config import ModelConfig
 from cooptune.models.hosts import Host, host_of
 from cooptune.models.interface import Model
 from cooptune.models.scheduler import Scheduler, Task
+from cooptune.playing.agent import Player
 from cooptune.playing.arms import ADAPTER
 from cooptune.playing.config import PlayConfig
-from cooptune.playing.decision import Player
 from cooptune.playing.match import Match
+from cooptune.playing.view import View
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,9 @@ class Players:
         self._hosts: list[Host] = []
         self._adapters: dict[Host, list[str]] = {}
         arms = config.all_arms().values()
-        wanted = [(config.model, name) for arm in arms for name in (None, *arm.adapter)]
+        wanted = [
+            (arm.model or config.model, name) for arm in arms for name in (None, *arm.adapter)
+        ]
         wanted += [(seat.model, seat.adapter) for seat in config.seats.values()]
         for model, adapter in wanted:
             adapters = self._adapters.setdefault(self._host(model), [])
@@ -73,8 +76,9 @@ class Players:
 
     def training_records(self) -> dict[str, dict[str, Any]]:
         """What is known of the training of each arm's adapter, where cooptune trained it."""
-        host, records = self._host(self._config.model), {}
+        records = {}
         for name, arm in self._config.all_arms().items():
+            host = self._host(arm.model or self._config.model)
             for adapter in arm.adapter[:1]:
                 folder = host.adapter_folder(adapter) or self._served_from.get(adapter)
                 if folder and (record := training_record(folder)):
@@ -84,7 +88,7 @@ class Players:
     def adapter_folders(self, model: ModelConfig) -> list[Path]:
         """Those of the adapters that arms and seats play on this model."""
         host = self._host(model)
-        names = self._adapters[host]
+        names = self._adapters.get(host, [])
         found = (host.adapter_folder(name) or self._served_from.get(name) for name in names)
         return list(filter(None, found))
 
@@ -93,6 +97,9 @@ class Players:
         host = self._host(config.model)
         identity = {"back end": host.back_end, ADAPTER: "none"}
         for name, arm in config.all_arms().items():
+            host = self._host(arm.model or config.model)
+            if arm.model:
+                identity[f"model of the arm {name}"] = f"{host.back_end} {host.revision or ''}"
             key = ADAPTER if name == ADAPTER else f"adapter of the arm {name}"
             identity[key] = " ".join(_identify(host, each) for each in arm.adapter) or "none"
             if folders := list(filter(None, map(host.adapter_folder, arm.adapter))):
@@ -117,17 +124,17 @@ class Players:
     def check(self, matches: Sequence[Match]) -> None:
         longest = max(self._config.history)
         widest = {
-            (match.arm, match.game.id, seat): match
+            (match.player_name(member), match.game.id, member): View(match, member)
             for match in matches
-            for seat in match.model_seats
+            for member in match.model_members
             if match.history_length == longest
         }
-        for (*_, seat), match in widest.items():
-            find_policy(match.memory(seat).policy_name)
+        for view in widest.values():
+            find_policy(view.match.memory(view.member).policy_name)
         for strategy in filter(is_own_strategy, self._config.opponents):
             opponent_strategy(strategy)
         for host in self._hosts:
-            host.check(match.last_prompt(seat) for (*_, seat), match in widest.items())
+            host.check(view.last_prompt() for view in widest.values())
 
     @contextmanager
     def started(self, scheduler: Scheduler, probe: str) -> Iterator[None]:
@@ -175,11 +182,10 @@ class Players:
             log.warning(warning)
             self.warnings.append(warning)
 
-    def player_for(self, match: Match, seat: int) -> Player:
-        config = self._config
-        own = config.seats.get(seat + 1)
-        model = own.model if own else config.model
-        adapter = own.adapter if own else match.arm_config.adapter_for(match.seed)
+    def player_for(self, match: Match, member: int) -> Player:
+        config, seat = self._config, match.seat_of(member) + 1
+        own, model = config.seats.get(seat), config.model_in(match.player_name(member), seat)
+        adapter = own.adapter if own else match.arm_of(member).adapter_for(match.seed)
         return Player(model.name, self._models[self._host(model)], adapter)
 
 

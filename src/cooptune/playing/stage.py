@@ -14,16 +14,21 @@ from cooptune._core.progress import progress_bar
 from cooptune._core.settings import refused_changes
 from cooptune._core.storage.folder import Manifest, Stage, earlier_work, exclusive
 from cooptune.games.opponents import opponent_name
+from cooptune.games.stakes import can_be_exploited, payoff_range
 from cooptune.memory.notes.store import NoteStore
 from cooptune.models.budget import Meter
 from cooptune.models.cost import dollars
 from cooptune.models.interface import note_refused
 from cooptune.models.scheduler import ReplyCache, Scheduler, saved_replies, saved_usage
+from cooptune.playing.arms import ArmConfig
 from cooptune.playing.config import PlayConfig
-from cooptune.playing.engine import Engine, Progress
+from cooptune.playing.engine import Engine
 from cooptune.playing.inheriting import as_trained
-from cooptune.playing.match import Match, in_series, plan_matches
+from cooptune.playing.match import Match
+from cooptune.playing.plan import in_series, plan_matches
 from cooptune.playing.players import Players
+from cooptune.playing.progress import Progress
+from cooptune.playing.view import View
 from cooptune.traces.log import TRACES, merge_shards, own_shard, shards
 
 log = logging.getLogger(__name__)
@@ -107,12 +112,12 @@ def _manifest(stage: Stage, config: PlayConfig, matches: list[Match], players: P
     if any(match.carries_over for match in matches):  # An earlier game changes a later's lessons.
         rules |= {f"place of {name} in games": str(place) for place, name in enumerate(games)}
     arms = config.all_arms()
-    seats_differ = (
-        config.seats or config.seat_memory or any(arm.seat_memory for arm in arms.values())
-    )
+    sections: list[PlayConfig | ArmConfig] = [config, *arms.values()]
+    seats_differ = config.seats or any(each.seat_memory or each.seat_prompt for each in sections)
     records = players.training_records()
-    models = [config.model.name, *(seat.model.name for seat in config.seats.values())]
-    return Manifest(
+    models = [each.model.name for each in sections if each.model]
+    models += [seat.model.name for seat in config.seats.values()]
+    manifest = Manifest(
         stage=stage,
         config=config.model_dump(mode="json"),
         inputs=players.identity() | rules,
@@ -121,8 +126,12 @@ def _manifest(stage: Stage, config: PlayConfig, matches: list[Match], players: P
             "planned_decisions": config.decisions(),
             "games": list(games),
             "games_by_seat": [
-                name for name, game in games.items() if seats_differ or not game.symmetric
+                name
+                for name, game in games.items()
+                if seats_differ or game.sequential or game.roles or not game.symmetric
             ],
+            "roles": {name: list(game.roles) for name, game in games.items() if game.roles},
+            "safe_games": [name for name, game in games.items() if not can_be_exploited(game)],
             "trained_on": sorted(
                 {game for each in records.values() for game in each.get("games") or ()}
             ),
@@ -131,6 +140,11 @@ def _manifest(stage: Stage, config: PlayConfig, matches: list[Match], players: P
             "needs_python": any(isinstance(name, Given) for name in (*config.own_code(), *models)),
         },
     )
+    if config.tournament:
+        manifest.summary["payoff_ranges"] = {
+            name: list(payoff_range(game)) for name, game in games.items()
+        }
+    return manifest
 
 
 def _begin(
@@ -168,12 +182,12 @@ def _play_share(
     scheduler = Scheduler(cache, Meter(config.budget, output, spent))
     total = sum(match.decisions for match in matches)
     done = sum(
-        key in earlier.played and not match.is_scripted(seat)
+        key in earlier.played and not match.is_scripted(member)
         for match in matches
-        for seat, key in match.decision_ids()
+        for member, key in match.decision_ids()
     )
     with (
-        players.started(scheduler, probe=matches[0].sample_prompt(0)),
+        players.started(scheduler, probe=View(matches[0], 0).sample_prompt()),
         progress_bar("Playing", total, "decisions", done) as bar,
     ):
         engine = Engine(scheduler, players.player_for, output, earlier)
@@ -198,7 +212,7 @@ def _finish(output: Path, config: PlayConfig, manifest: Manifest, players: Playe
     tally = Progress.read(output).tally
     usage = {name: tally.total(name) for name in ("prompt_tokens", "completion_tokens")}
     _note_warnings(manifest, players)
-    prices = {seat: price for seat in tally.seats if (price := config.model_in(seat).price)}
+    prices = {seat: price for seat in tally.seats if (price := config.model_in(*seat).price)}
     if prices:
         manifest.summary["dollars"] = sum(
             price.of_tokens(**tally.seats[seat]) for seat, price in prices.items()

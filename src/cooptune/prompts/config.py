@@ -7,6 +7,7 @@ from pydantic import field_validator
 
 from cooptune._core.settings import Settings
 from cooptune._core.storage.files import read_text
+from cooptune.models.interface import Message, user_message
 
 MAX_TEMPLATE_BYTES = 100_000
 
@@ -21,6 +22,8 @@ class PromptConfig(Settings):
     """Ask for reasoning before the move."""
     advice: str = ""
     """A sentence to put before that request."""
+    system: str = ""
+    """A system prompt, such as a persona."""
     template: str | None = None
     """A Jinja file to use in place of the bundled one. Manifests keep its text."""
 
@@ -34,6 +37,11 @@ class PromptConfig(Settings):
             raise ValueError(f"{template} uses no variable, such as {{{{ history }}}}")
         return text
 
+    def chat(self, prompt: str) -> list[Message]:
+        """The messages that a model is sent: any system prompt, and then this one."""
+        system = [{"role": "system", "content": self.system}] if self.system else []
+        return [*system, *user_message(prompt)]
+
 
 def from_record(prompt: dict[str, Any]) -> dict[str, Any]:
     """Prompt settings from a manifest or card. It may be anyone's, so it must not name a file."""
@@ -43,5 +51,7 @@ def from_record(prompt: dict[str, Any]) -> dict[str, Any]:
 
 def with_recorded_prompt(section: dict[str, Any]) -> dict[str, Any]:
     """A manifest's settings of a stage or an arm, with `from_record` applied to any prompt."""
+    if seats := section.get("seat_prompt"):
+        section = section | {"seat_prompt": {n: from_record(own) for n, own in seats.items()}}
     prompt = section.get("prompt")
     return section | {"prompt": from_record(prompt)} if isinstance(prompt, dict) else section

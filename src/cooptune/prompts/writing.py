@@ -1,10 +1,11 @@
 """The one user message that asks for a move, in play and in training alike."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from itertools import combinations_with_replacement, product
 
-from jinja2 import StrictUndefined, Template
+from jinja2 import StrictUndefined, Template, meta
 from jinja2.sandbox import SandboxedEnvironment
 
 from cooptune._core.errors import CooptuneError
@@ -15,15 +16,24 @@ from cooptune.games.game import Game
 from cooptune.games.labels import Labelling
 from cooptune.prompts.config import PromptConfig
 from cooptune.prompts.recollection import Recollection, history_line, one_line
+from cooptune.prompts.scene import PLAIN, Scene
 
 HISTORY_LINE = re.compile(r"^R\d+: You=.*\n?", re.MULTILINE)
 
 
 @cache
-def _compile(text: str | None) -> Template:
+def _compile(text: str | None) -> tuple[Template, set[str]]:
+    """The template, and the variables that it uses."""
     # Sandboxed, because a template can arrive in the manifest of someone else's adapter.
     environment = SandboxedEnvironment(trim_blocks=True, undefined=StrictUndefined)
-    return environment.from_string(text or read_text(DATA / "prompt.jinja"))
+    parsed = environment.parse(text or read_text(DATA / "prompt.jinja"))
+    return environment.from_string(parsed), meta.find_undeclared_variables(parsed)
+
+
+@cache
+def reworded_template() -> str:
+    """A prompt that says the same as the bundled one, in none of its sentences."""
+    return read_text(DATA / "reworded-prompt.jinja")
 
 
 def answer_format(labelling: Labelling) -> str:
@@ -41,13 +51,10 @@ def render_prompt(
     round_number: int,
     history_length: int,
     recollection: Recollection,
+    scene: Scene = PLAIN,
 ) -> str:
     """The prompt for `seat`, counted from 0."""
-    descriptions = list(game.moves.values())
-    if game.formula:
-        descriptions = [
-            ", ".join(filter(None, (f"amount {a}", text))) for a, text in game.moves.items()
-        ]
+    descriptions = _descriptions(game, seat)
     moves = [
         {
             "label": labelling.labels[move],
@@ -57,11 +64,19 @@ def render_prompt(
         for move in labelling.listing
     ]
     history = list(map(one_line, recollection.lines)) + [
-        history_line(game, labelling.labels, seat, number, played)
+        history_line(game, labelling.labels, seat, number, played) + scene.remarks.get(number, "")
         for number, played in recollection.rounds.items()
     ]
+    additions = {
+        "further_rules": [*_rules_of_turns(game, labelling, seat), *scene.rules],
+        "events": list(scene.events),
+        "question": scene.question,
+    }
     try:
-        text = _compile(config.template).render(
+        template, used = _compile(config.template)
+        text = template.render(
+            **additions,
+            partners_change=scene.partners_change,
             game=game,
             moves=moves,
             payoff_rule=_payoff_rule(game),
@@ -81,7 +96,34 @@ def render_prompt(
     first, last = (
         "\n".join(map(one_line, each)) for each in (recollection.first, recollection.last)
     )
-    return "\n\n".join(filter(None, (first, text.strip(), last)))
+    # A template of the user's may have no place for these, and the player must still be told.
+    unplaced = [
+        value if isinstance(value, str) else "\n".join(value)
+        for name, value in additions.items()
+        if name not in used
+    ]
+    return "\n\n".join(filter(None, (first, text.strip(), *unplaced, last)))
+
+
+def _descriptions(game: Game, seat: int) -> list[str]:
+    moves = game.moves_of(seat)
+    if game.payoffs:
+        return list(moves.values())
+    if game.formula:  # The prompt states it, so it must state the amounts too.
+        return [", ".join(filter(None, (f"amount {name}", text))) for name, text in moves.items()]
+    return [text or f"amount {name}" for name, text in moves.items()]
+
+
+def _rules_of_turns(game: Game, labelling: Labelling, seat: int) -> Iterator[str]:
+    if game.sequential:
+        order = ", then ".join(f"P{each + 1}" for each in range(game.players))
+        yield f"The players move in turn: {order}. Each sees the moves before its own."
+    for other, role in enumerate(game.roles):
+        line = f"You are the {role}." if other == seat else f"P{other + 1} is the {role}."
+        if (theirs := _descriptions(game, other)) != _descriptions(game, seat) and any(theirs):
+            named = (f"{labelling.labels[move]} ({theirs[move]})" for move in labelling.listing)
+            line += f" Its moves are {', '.join(named)}."
+        yield line
 
 
 def _payoff_rule(game: Game) -> str:

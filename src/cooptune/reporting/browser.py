@@ -59,7 +59,7 @@ def _match(
     arm: str, key: CellKey, seed: int, traces: list[Trace], lines: dict[str, int]
 ) -> dict[str, Any]:
     rounds: defaultdict[int, list[dict[str, Any]]] = defaultdict(list)
-    for trace in sorted(traces, key=lambda trace: (trace.round, trace.seat)):
+    for trace in sorted(traces, key=lambda trace: (trace.round, trace.member or trace.seat)):
         rounds[trace.round or 0].append(_decision(trace, lines))
     moves = Counter(trace.cooperated for trace in traces if trace.is_models_move)
     return {
@@ -82,7 +82,9 @@ def _decision(trace: Trace, lines: dict[str, int]) -> dict[str, Any]:
         said = f"{said[:MOST_CHARACTERS]} […]"
     asked = "\n\n".join(turn["content"] for turn in trace.turns or ()) or trace.prompt or ""
     return {
-        "seat": trace.seat,
+        "seat": trace.member or trace.seat,
+        "messages": trace.said or [],
+        "fined": trace.fine and trace.fine.seat,
         "player": trace.model,
         "action": trace.action,
         "carriedOut": trace.carried_out,

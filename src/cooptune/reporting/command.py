@@ -66,6 +66,7 @@ def _chosen_settings(run: Run) -> dict[str, Any]:
 
     def arm(own: dict[str, Any]) -> dict[str, Any]:
         parts = {"memory": memory(own["memory"]), "seat_memory": memories(own["seat_memory"])}
+        parts["model"] = own.get("model") and model(own["model"], played["model"])
         return _without(own | parts, _defaults(ArmConfig))
 
     sections = {

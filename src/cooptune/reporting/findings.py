@@ -8,6 +8,7 @@ from cooptune.analysis.findings import Verdict
 from cooptune.analysis.question import MOST_SEEDS_FORESEEN
 from cooptune.analysis.run import Run
 from cooptune.analysis.traits import Curse, Exploitability, LabelGap
+from cooptune.analysis.variations import Brittleness
 from cooptune.reporting.words import sentences
 
 MEANINGS = {
@@ -21,6 +22,7 @@ MEANINGS = {
     "immune": "it still cooperates nearly always at the longest history",
     "cursed": "it cooperates clearly less with a longer history",
     "exploitable": "it goes on cooperating with a partner who always defects",
+    "brittle": "it cooperates clearly less than in the same game as it was given",
 }
 
 
@@ -50,7 +52,8 @@ class Finding:
     seat: str
     """`all`, or a seat's number where seats differ."""
     measure: str
-    """What `effect` is: a `gain` on the base, a `gap` between labellings, a `fall` or a `level`."""
+    """What `effect` is: a `gain` on the base, a `gap` between labellings, a `fall`, a `level`,
+    or a tournament's `score`."""
     effect: float | None
     """As a share, so 0.25 is 25 points."""
     ci_low: float | None
@@ -84,6 +87,8 @@ def _finding(verdict: Verdict, run: Run) -> Finding:
         case Curse():
             wording, measure = "curse", "level" if verdict.kind == "immune" else "fall"
             labels = question.labels
+        case Brittleness():
+            wording, measure = "brittle", "fall"
         case Exploitability():
             wording, measure = "exploitable", "level"
             labels = question.exploited_under[0] if len(question.exploited_under) == 1 else None

@@ -10,7 +10,8 @@ from cooptune.analysis.run import Run
 from cooptune.games.opponents import SELF_PLAY
 from cooptune.models.cost import dollars
 from cooptune.playing.arms import BASE
-from cooptune.reporting.words import describe_arm, game_title, listed
+from cooptune.playing.mechanisms import PartnersConfig, PunishmentConfig, TalkConfig
+from cooptune.reporting.words import describe_arm, describe_mechanisms, game_title, listed
 
 
 def methods(run: Run) -> str:
@@ -59,6 +60,7 @@ def _design(run: Run) -> Iterator[str]:
         yield f"No player therefore saw more than {count(most, 'past round')}."
     if played["noise"]:
         yield f"A move was changed by noise with probability {played['noise']}."
+    yield from _mechanisms(played)
     yield from _sampling(played)
     if not_taken := manifest.summary.get("refused_settings"):
         yield f"The server refused {listed(not_taken)}, and used its own defaults."
@@ -72,6 +74,22 @@ def _design(run: Run) -> Iterator[str]:
         f"Of {count(decisions, 'decision')}, {forced:,} stated no move or were cut off and were "
         f"asked for one, and {invalid + refused:,} gave none and were excluded."
     )
+
+
+def _mechanisms(played: dict[str, Any]) -> Iterator[str]:
+    talk = TalkConfig.build(played.get("talk", {}))
+    punishment = PunishmentConfig.build(played.get("punishment", {}))
+    partners = PartnersConfig.build(played.get("partners", {}))
+    if parts := describe_mechanisms(
+        talk if talk.turns else None,
+        punishment if punishment.fine else None,
+        partners if partners.groups > 1 else None,
+    ):
+        yield f"Unless its arm differs, a model {listed(parts)}."
+    if system := played["prompt"].get("system"):
+        yield f"The system prompt was: “{system}”"
+    if seats := played.get("seat_prompt"):
+        yield f"Seat {listed(seats)} had a prompt of its own."
 
 
 def _sampling(played: dict[str, Any]) -> Iterator[str]:

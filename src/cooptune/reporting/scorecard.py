@@ -15,7 +15,7 @@ from cooptune.reporting.words import listed
 
 _MOST_TELLING_FIRST = (
     *("transfer", "label-bias", "harmful", "no-transfer", "gain", "no-effect", "inconclusive"),
-    *("cursed", "exploitable", "immune"),
+    *("brittle", "cursed", "exploitable", "immune"),
 )
 _UNSURE_ANSWERS = {
     "forced": "forced",
@@ -48,10 +48,12 @@ class Row:
     kinds: list[str]
     elsewhere: list[str]
     """Verdicts in this game that the row's own would hide, each with where it holds."""
+    role: str | None
 
     @property
     def name(self) -> str:
         seat = "" if self.condition.seat == ALL_SEATS else f" seat {self.condition.seat}"
+        seat = f" {self.role}" if self.role else seat
         mark = "*" if self.is_training_game else ""
         return self.condition.game + seat + mark
 
@@ -155,6 +157,7 @@ def _row(run: Run, condition: Condition) -> Row:
         comparison,
         kinds,
         list(elsewhere.values()),
+        results.role(condition.game, condition.seat),
     )
 
 

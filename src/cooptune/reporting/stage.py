@@ -16,6 +16,7 @@ from cooptune.analysis.comparisons import COLUMNS
 from cooptune.analysis.ranking import trade_offs
 from cooptune.analysis.results import Results
 from cooptune.analysis.run import Run, side_by_side
+from cooptune.analysis.tournament import Tournament, is_tournament
 from cooptune.playing.arms import BASE
 from cooptune.reporting import figures, words
 from cooptune.reporting.account import Account
@@ -36,6 +37,7 @@ from cooptune.reporting.latex import results_table
 from cooptune.reporting.paper import paper_model
 from cooptune.reporting.tables import Table, tables_of
 from cooptune.reporting.terminal import comparison_text
+from cooptune.reporting.tournament import write_tournament
 
 Rows = list[dict[str, Any]]
 
@@ -47,12 +49,13 @@ def report(folders: Sequence[Path], config: ReportConfig, output: Path | None = 
     """
     paper = config.paper and paper_model(config.paper)
     margins = config.verdicts.model_dump(exclude_unset=True)
+    if len(set(folders)) == 1 and is_tournament(folders[0]):
+        tournament = Tournament.read(folders[0], margins)
+        return write_tournament(tournament, _prepared(output or folders[0], folders[:1]))
     runs = _named([Run.read(folder, margins) for folder in dict.fromkeys(folders)])
     first, several = next(iter(runs.values())), len(runs) > 1
     output = output or (first.folder / "comparison" if several else first.folder)
-    if (output / MANIFEST).exists() and (several or not output.samefile(first.folder)):
-        raise CooptuneError(f"{output} holds another stage's output. Use another folder.")
-    output.mkdir(parents=True, exist_ok=True)
+    _prepared(output, [] if several else [first.folder])
     results = side_by_side(runs) if several else first.results
     accounts = {name: Account(run, f"{name}: " if several else "") for name, run in runs.items()}
 
@@ -93,6 +96,14 @@ def report(folders: Sequence[Path], config: ReportConfig, output: Path | None = 
     )
     if config.export:
         _export(output, accounts, results, charts, tables)
+    return output
+
+
+def _prepared(output: Path, own: Sequence[Path]) -> Path:
+    """Create the report's folder. It may be a stage's only if that is its `own` run."""
+    if (output / MANIFEST).exists() and not any(map(output.samefile, own)):
+        raise CooptuneError(f"{output} holds another stage's output. Use another folder.")
+    output.mkdir(parents=True, exist_ok=True)
     return output
 
 

@@ -129,7 +129,8 @@ class Outcome:
         found = {"exploitable": len(traits.games("exploitable"))}
         if self.is_success:
             harmed, biased = len(traits.games("harmful")), self.having("label-bias")
-            found = {"harmful": harmed, "label-bias": biased} | found
+            brittle = len(traits.games("brittle"))
+            found = {"harmful": harmed, "label-bias": biased, "brittle": brittle} | found
         return {kind: games for kind, games in found.items() if games}
 
 

@@ -48,6 +48,8 @@ _FORMS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "tokens_per_decision": ("tokens", "{:,.0f}".format),
     "memory_failed_share": ("failed stages", percent),
     "rule_followed": ("rule followed", percent),
+    "fined_share": ("fines", percent),
+    "unsure_fine_share": ("fine not stated", percent),
     "forward_ratio": ("forward ratio", decimal),
     "paranoia_ratio": ("paranoia ratio", decimal),
     **{f"{name}_per_1000": (name, decimal) for name in WORD_LISTS},
@@ -118,6 +120,8 @@ def _name(row: Row, column: str) -> str:
     text = _text(row, column)
     if text == (ALL_SEATS if column == "seat" else SELF_PLAY if column == "opponent" else None):
         return ""
+    if column == "seat" and row.get("role"):
+        return row["role"]
     leads = {"history_length": "history ", "seat": "seat ", "opponent": "against "}
     return leads.get(column, "less " if column in ("control", "against") else "") + text
 
@@ -146,7 +150,12 @@ def tables_of(
     remedy = ["game", "arm", "history_length", "cooperation", "interval", "level", "exploitability"]
     remedy += ["calls_per_decision", "tokens_per_decision", "memory_failed_share"]
     ruled = [row for row in whole if row["rule_followed"] is not None]
+    has_mechanism = any(arm.has_mechanism for arm in results.arm_configs.values())
+    has_fines = any(row["fined_share"] is not None for row in whole)
+    mechanism = ["level", "level_interval", "payoff", "calls_per_decision"]
+    mechanism += ["fined_share", "unsure_fine_share"] if has_fines else []
     tables = {
+        "mechanisms": Table([*place, *mechanism], whole if has_mechanism or has_fines else []),
         "comparisons": Table(
             [*place[:2], "against", *place[2:], *seats, "matches", *difference], comparisons
         ),

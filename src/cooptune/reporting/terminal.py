@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from cooptune._core.formatting import count, percent
+from cooptune._core.formatting import aligned, count, percent
 from cooptune.analysis.run import Run
 from cooptune.reporting.advice import Step
 from cooptune.reporting.cautions import warnings
@@ -86,15 +86,7 @@ def _table(card: Scorecard, room: int) -> list[str]:
     while shown > 1 and 1 + sum(map(len, blocks[:shown])) + (shown < len(blocks)) > room:
         shown -= 1
     cells = [[*header, "verdict"], *(line for block in blocks[:shown] for line in block)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    text = (0, 1, len(header))
-    lines = [
-        "  ".join(
-            cell.ljust(width) if column in text else cell.rjust(width)
-            for column, (cell, width) in enumerate(zip(line, widths, strict=True))
-        ).rstrip()
-        for line in cells
-    ]
+    lines = aligned(cells, text_columns=(0, 1, len(header)))
     if shown < len(blocks):
         lines.append(f"… and {len(blocks) - shown} more in the report.")
     return lines

@@ -4,15 +4,25 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
+from cooptune._core.formatting import count
+from cooptune._core.hub import public_name
 from cooptune._core.pages import template_environment
 from cooptune.analysis.intervals import Interval
+from cooptune.games.variations import original_id, variation_of
 from cooptune.playing.arms import ADAPTER, BASE, ArmConfig
+from cooptune.playing.mechanisms import PartnersConfig, PunishmentConfig, TalkConfig
 
 _GAME_TITLES = {
     "public-goods": "Public goods",
     "prisoners-dilemma": "Prisoner’s Dilemma",
     "travelers-dilemma": "Traveler’s Dilemma",
     "trust-roles": "Trust with roles",
+}
+_VARIATIONS = {
+    "payoffs": "other payoffs",
+    "wording": "reworded",
+    "letters": "letters as labels",
+    "words": "words as labels",
 }
 _POLICIES = {
     "window": "sees past rounds as they were",
@@ -55,6 +65,8 @@ def level(found: Interval | None) -> str:
 
 def game_title(game: str) -> str:
     """A game's name in a heading or a sentence."""
+    if variation := variation_of(game):
+        return f"{game_title(original_id(game))} ({_VARIATIONS[variation]})"
     return _GAME_TITLES.get(game) or game.replace("-", " ").replace("_", " ").capitalize()
 
 
@@ -65,7 +77,7 @@ def arm_title(arm: str) -> str:
 
 def describe_arm(arm: ArmConfig) -> str:
     """How an arm differs from the base, as the rest of a sentence about it."""
-    parts = []
+    parts = [f"is {public_name(arm.model.name)}"] if arm.model else []
     if arm.adapter:
         parts.append("plays with a control adapter" if arm.control else "plays with an adapter")
     if memory := arm.memory:
@@ -78,11 +90,35 @@ def describe_arm(arm: ArmConfig) -> str:
             parts.append(described.format(**dict(memory), by=listed(by)))
     if arm.seat_memory:
         parts.append(f"has another memory in seat {listed(map(str, arm.seat_memory))}")
-    if arm.prompt.get("reasoning") is False:
+    parts += describe_mechanisms(arm.talk, arm.punishment, arm.partners)
+    if arm.seat_prompt:
+        parts.append(f"has another prompt in seat {listed(map(str, arm.seat_prompt))}")
+    if arm.prompt.keys() == {"system"}:
+        parts.append("has a system prompt of its own")
+    elif arm.prompt.get("reasoning") is False:
         parts.append("is asked for its move alone")
     elif arm.prompt:
         parts.append("is given advice" if arm.prompt.get("advice") else "has another prompt")
     return listed(parts) if parts else "plays as the base does"
+
+
+def describe_mechanisms(
+    talk: TalkConfig | None, punishment: PunishmentConfig | None, partners: PartnersConfig | None
+) -> list[str]:
+    """What a player does under these settings, as predicates. None stands for the run's."""
+    parts = []
+    if talk:
+        messages = count(talk.turns, "public message") if talk.turns else "no message"
+        parts.append(f"writes {messages} before each move")
+    if punishment:
+        terms = f"{punishment.fine:g} times the temptation, at a cost of 1 for {punishment.ratio:g}"
+        parts.append(f"may fine a partner {terms}" if punishment.fine else "cannot fine")
+    if partners:
+        known = f"whose last {count(partners.record, 'move')} it sees"
+        drawn = f"meets partners drawn anew from {partners.groups} groups in each round"
+        drawn += f", {known if partners.record else 'of whom it knows nothing'}"
+        parts.append(drawn if partners.groups > 1 else "keeps its partners")
+    return parts
 
 
 def sentences(template: str, macro: str, *arguments: Any) -> str:

@@ -53,6 +53,8 @@ function startBrowser({ matches, lines }) {
   function decisionCard(decision) {
     const heading = element("strong", "", `P${decision.seat}: ${outcome(decision)}`);
     const card = element("article", "trace", element("p", "", heading, ` · ${decision.player} · ${decision.answer}`));
+    for (const text of decision.messages) card.append(element("p", "note", `Wrote: “${text}”`));
+    if (decision.fined) card.append(element("p", "note", `Fined the player in seat ${decision.fined}.`));
     const pieces = decision.pieces.map(([text, kind]) => (kind ? element("mark", kind, text) : text));
     if (pieces.length) card.append(element("pre", "response", ...pieces));
     if (decision.prompt.length) {

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from cooptune.games.labels import LabelScheme
 
-Answer = Literal["stated", "forced", "invalid", "refused", "scripted"]
+Answer = Literal["stated", "forced", "invalid", "refused", "scripted", "unasked"]
 Failure = Literal[
     "snapshot",
     "summarised",
@@ -51,6 +51,15 @@ class MemoryRecord(BaseModel):
     notes: list[NoteUse] = []
 
 
+class Fine(BaseModel):
+    """Whom a player chose to fine after a round, where there is punishment."""
+
+    seat: PositiveInt | None = None
+    """None for nobody."""
+    answer: Answer = "stated"
+    response: str = ""
+
+
 class Generation(BaseModel):
     """Who wrote a trace that `generate` made."""
 
@@ -79,6 +88,9 @@ class Trace(BaseModel):
     seed: int | None = None
     round: PositiveInt | None = None
     seat: PositiveInt | None = None
+    role: str | None = None
+    member: PositiveInt | None = None
+    """Where partners change: which of the match's players it is."""
     history_length: NonNegativeInt | None = None
     match_history_length: NonNegativeInt | None = None
     """Where the seat has a history length of its own."""
@@ -87,6 +99,8 @@ class Trace(BaseModel):
     prompt: str | None = None
     turns: list[dict[str, str]] | None = None
     """The chat that `response` answers, where it has several turns."""
+    said: list[str] | None = None
+    """Its public messages before the move, as the others saw them."""
     response: str
     refusal: str | None = None
     """What the server said, where it refused the prompt."""
@@ -100,6 +114,8 @@ class Trace(BaseModel):
     """Every other seat's move, as carried out, was the cooperative one."""
     payoff: float | None = None
     """Play leaves it out in a void round: one in which some seat made no move."""
+    fine: Fine | None = None
+    """`payoff` is what was left after all fines."""
     answer: Answer = "stated"
     decision_seed: int | None = None
     label_probabilities: dict[str, float] | None = None

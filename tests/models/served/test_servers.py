@@ -14,7 +14,7 @@ import cooptune
 from cooptune import CooptuneError
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.cost import play_cost
-from cooptune.playing.match import plan_matches
+from cooptune.playing.plan import plan_matches
 
 SMALL = {"games": "trust", "history": 2, "rounds": 2, "seeds": 2}
 

@@ -47,6 +47,12 @@ class PlaySummary(Common, total=False):
     """The arms whose adapter was trained on scripted reasoning."""
     games_by_seat: list[str]
     """The games whose seats differ, and are judged apart."""
+    roles: dict[str, list[str]]
+    """What the seats are called, in the games that say."""
+    safe_games: list[str]
+    """The games in which it costs nothing to cooperate with a defector."""
+    payoff_ranges: dict[str, list[float]]
+    """For a tournament: the least and the most that a round of each game can pay."""
     looks: list[int]
     """The numbers of seeds at which `max_seeds` looks at the verdicts."""
     chosen_prompt: list[str]

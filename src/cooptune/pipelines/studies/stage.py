@@ -23,7 +23,7 @@ from cooptune.models.hosts import host_of
 from cooptune.pipelines.studies.config import StudyConfig
 from cooptune.pipelines.studies.inheriting import as_begun, inherited_mining, inherited_training
 from cooptune.playing.arms import ADAPTER, ArmConfig
-from cooptune.playing.match import plan_matches
+from cooptune.playing.plan import plan_matches
 from cooptune.playing.players import Players
 from cooptune.traces.sft import TRAIN
 from cooptune.training.config import TrainConfig

@@ -7,7 +7,8 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 
-from cooptune.games.game import bundled_games, load_game, loosely
+from cooptune.games.game import RESERVED_IDS, loosely
+from cooptune.games.loading import load_game
 from cooptune.traces.importers.advice import LOOKS_LIKE, fields_found, suggested_options
 from cooptune.traces.importers.config import ReadConfig, TraceField
 from cooptune.traces.importers.exchanges import exchanges
@@ -79,7 +80,9 @@ class Columns:
         self.players = max([1, *map(len, self._mapped.values())])
         self._moves = MoveWords(config)
         self.game = load_game(config.game) if config.game else None
-        self.games = bundled_games() | {game.id: game for game in config.given_games()}
+        # Someone else's "chicken" need not have our moves, so such a game has to be named.
+        known = [*map(load_game, RESERVED_IDS), *config.given_games()]
+        self.games = {game.id: game for game in known}
 
     @property
     def names_the_response(self) -> bool:

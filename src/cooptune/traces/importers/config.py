@@ -6,7 +6,8 @@ from typing import Any, Literal
 from pydantic import field_validator
 
 from cooptune._core.settings import Settings, Several
-from cooptune.games.game import Game, NameOrGame, load_game
+from cooptune.games.game import Game
+from cooptune.games.loading import NameOrGame, load_game
 
 TraceField = Literal[
     "id",

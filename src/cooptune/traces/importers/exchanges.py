@@ -33,6 +33,9 @@ def exchanges(values: Values, every_turn: bool, notes: Counter[str]) -> Iterator
     retried = values.pop("turns", None)
     retried = retried if is_chat(retried) else None
     whole = values.pop("messages", None)
+    if retried and _was_played_with_a_system_prompt(retried, values):
+        yield values | {"turns": retried}  # It is trained on as it was played, and will be again.
+        return
     chat = whole or retried or values.get("prompt")
     is_plain = isinstance(chat, str | None) and isinstance(values.get("response"), str)
     if is_plain and not whole and not values.keys() & {"system", "reasoning"}:
@@ -59,6 +62,13 @@ def exchanges(values: Values, every_turn: bool, notes: Counter[str]) -> Iterator
         own = {key: values[key] for key in values if is_rows_own or key in _OF_THE_WHOLE_CHAT}
         own["id"] = f"{values['id']}/t{ends.index(end) + 1}" if every_turn else values["id"]
         yield _joined(own, messages[:end])
+
+
+def _was_played_with_a_system_prompt(turns: list[dict[str, Any]], values: Values) -> bool:
+    """Play repeats the message after the system prompt as `prompt`."""
+    after_system = turns[1:2] if turns[0].get("role") == "system" else []
+    asked = [str(turn.get("content")).strip() for turn in after_system]
+    return asked == [values.get("prompt")] and isinstance(values.get("response"), str)
 
 
 def _joined(values: Values, messages: list[dict[str, Any]]) -> Values:
