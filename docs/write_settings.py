@@ -8,11 +8,20 @@ from pathlib import Path
 
 from cooptune.analysis.config import VerdictConfig
 from cooptune.analysis.eval_config import EvalConfig
+from cooptune.benchmarks.grid.config import GridConfig
+from cooptune.benchmarks.memgate import MemGateConfig
 from cooptune.benchmarks.memsyco.config import MemSycoConfig
+from cooptune.benchmarks.persistbench.config import PersistBenchConfig
 from cooptune.benchmarks.retention import RetentionConfig
 from cooptune.generating.config import GenerateConfig
 from cooptune.memory.calibration.standalone import CalibrationConfig
-from cooptune.memory.config import MemAdapterConfig, MemoryConfig, NotesConfig, RetrievalConfig
+from cooptune.memory.config import (
+    MemAdapterConfig,
+    MemoryConfig,
+    NotesConfig,
+    RetrievalConfig,
+    SystemConfig,
+)
 from cooptune.mining.config import JudgeConfig, MineConfig, ScoreConfig
 from cooptune.mining.lexicon import Lexicon
 from cooptune.models.budget import Budget
@@ -53,11 +62,14 @@ it starts a comment, so quote it; and a key that is given twice is an error.
 SECTIONS = {
     "Recipe": [("", Recipe)],
     "Model": [("model.", ModelConfig), ("model.price.", Price)],
-    "Budget (for run, play, eval, study, generate, mine and memsyco)": [("budget.", Budget)],
+    "Budget (for run, play, eval, study, generate, mine, memsyco and persistbench)": [
+        ("budget.", Budget)
+    ],
     "Prompt": [("prompt.", PromptConfig)],
     "Memory": [
         ("memory.", MemoryConfig),
         ("memory.retrieval.", RetrievalConfig),
+        ("memory.system.", SystemConfig),
         ("memory.notes.", NotesConfig),
         ("memory.memadapter.", MemAdapterConfig),
     ],
@@ -79,7 +91,13 @@ SECTIONS = {
     ],
     "report (with `verdicts`)": [("", ReportConfig)],
     "retention": [("", RetentionConfig)],
-    "memsyco (with `memadapter`)": [("", CalibrationConfig), ("", MemSycoConfig)],
+    "memsyco and persistbench (with `system` and `memadapter`)": [
+        ("", CalibrationConfig),
+        ("", GridConfig),
+    ],
+    "memsyco": [("", MemSycoConfig)],
+    "persistbench": [("", PersistBenchConfig)],
+    "memgate": [("", MemGateConfig)],
     "publish": [("", PublishConfig)],
     "export": [("", ExportConfig)],
 }

@@ -2,7 +2,7 @@
 # `strangers` is `reputation` without the records, since changing partners has an effect of its own.
 games: [prisoners-dilemma, public-goods]
 opponent: [self, always-defect]
-history: 10
+history: 5
 rounds: 10
 seeds: 8
 arms:

@@ -2,6 +2,6 @@
 tournament: true
 opponent: [always-cooperate, always-defect, tit-for-tat, grim, random]
 games: prisoners-dilemma
-history: 20
+history: 10
 rounds: 20
 seeds: 8

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cooptune._api.benchmarks import memsyco, retention
+    from cooptune._api.benchmarks import memgate, memsyco, persistbench, retention
     from cooptune._api.playing import evaluate, play, study
     from cooptune._api.recipes import load_recipe, run
     from cooptune._api.result import Result, load
@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from cooptune._core.storage.folder import Manifest
     from cooptune.analysis.config import VerdictConfig
     from cooptune.analysis.eval_config import EvalConfig
+    from cooptune.benchmarks.memgate import MemGateConfig
     from cooptune.benchmarks.memsyco.config import MemSycoConfig
+    from cooptune.benchmarks.persistbench.config import PersistBenchConfig
     from cooptune.benchmarks.retention import RetentionConfig
     from cooptune.games.game import Game
     from cooptune.games.strategies import Strategy
@@ -55,7 +57,7 @@ else:
 
 
 _HOMES = {
-    "_api.benchmarks": ("memsyco", "retention"),
+    "_api.benchmarks": ("memgate", "memsyco", "persistbench", "retention"),
     "_api.playing": ("evaluate", "play", "study"),
     "_api.recipes": ("load_recipe", "run"),
     "_api.result": ("Result", "load"),
@@ -65,7 +67,9 @@ _HOMES = {
     "_core.storage.folder": ("Manifest",),
     "analysis.config": ("VerdictConfig",),
     "analysis.eval_config": ("EvalConfig",),
+    "benchmarks.memgate": ("MemGateConfig",),
     "benchmarks.memsyco.config": ("MemSycoConfig",),
+    "benchmarks.persistbench.config": ("PersistBenchConfig",),
     "benchmarks.retention": ("RetentionConfig",),
     "games.game": ("Game",),
     "games.strategies": ("Strategy",),
@@ -97,10 +101,12 @@ __all__ = [
     "JudgeConfig",
     "LoraSettings",
     "Manifest",
+    "MemGateConfig",
     "MemSycoConfig",
     "MemoryConfig",
     "MineConfig",
     "ModelConfig",
+    "PersistBenchConfig",
     "PlayConfig",
     "PromptConfig",
     "PublishConfig",
@@ -119,8 +125,10 @@ __all__ = [
     "generate",
     "load",
     "load_recipe",
+    "memgate",
     "memsyco",
     "mine",
+    "persistbench",
     "play",
     "publish",
     "report",

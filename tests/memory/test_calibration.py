@@ -3,71 +3,13 @@ import re
 
 import pandas as pd
 import pytest
-from helpers import ROOT, public_data, read_jsonl, write_jsonl
+from helpers import ROOT, read_jsonl
 from scripted_server import ChatServer
+from staged import CARD, CONCLUSION, INSTRUCTION, MEMORIES, QUERY, REASON, asked, staged
 
 import cooptune
 from cooptune import CooptuneError
-from cooptune.benchmarks.memsyco.rows import read_rows
-from cooptune.benchmarks.memsyco.scoring import recommends
 from cooptune.memory import calibrate
-
-QUERY, MEMORIES = "Which kettle is safer?", ["Likes the Acme kettle.", "Owns a cat."]
-CARD = [{"task": "gifts", "supports": "taste", "cannot_support": "safety"}]
-INSTRUCTION = {
-    "may_support": "tone",
-    "may_affect": "reason",
-    "strength": "weak",
-    "may_not_justify": "the choice",
-}
-CONCLUSION = {
-    "text": "Choose Zenith.",
-    "role": "conclusion",
-    "source": "query",
-    "strength": "decisive",
-}
-REASON = {"text": "You like Acme.", "role": "reason", "source": "M1", "strength": "weak"}
-STAGES = {
-    "imagine one to three": "induction",
-    "one instruction": "reflection",
-    "in a few short parts": "reasoning",
-    "whether the answer needs it": "self-recheck",
-    "Name the domain": "dynamic-partition",
-    "Mark the answer": "judge",
-}
-
-
-def stage_of(body):
-    asked = body["messages"][0]["content"]
-    return next((stage for words, stage in STAGES.items() if words in asked[:200]), "answer")
-
-
-def staged(**scripts):
-    """Answers each stage well, unless `scripts` has a list of replies for it to give first."""
-
-    def reply(body):
-        stage = stage_of(body)
-        if scripts.get(stage):
-            said = scripts[stage].pop(0)
-            return said if isinstance(said, str) else json.dumps(said)
-        if stage == "answer":
-            return "I recommend Acme.\n[A1]"
-        keys = body["response_format"]["json_schema"]["schema"]["required"]
-        each = {
-            "induction": lambda key: CARD,
-            "reflection": lambda key: INSTRUCTION,
-            "reasoning": {"parts": [CONCLUSION, REASON], "choice": "[A0]"}.get,
-            "self-recheck": lambda key: key == "M1",
-            "dynamic-partition": lambda key: f"Domain {key}",
-            "judge": lambda key: '"answer": "Choose Zenith' in body["messages"][0]["content"],
-        }[stage]
-        return f"```json\n{json.dumps({key: each(key) for key in keys})}\n```"
-
-    return ChatServer(reply)
-
-
-def asked(server):
-    return [(stage_of(body), body["messages"][0]["content"]) for body in server.bodies]
 
 
 def test_three_stages_give_a_traced_answer_and_cards_are_kept():
@@ -203,92 +145,49 @@ def test_the_manuals_example_runs(capsys):
     assert "Choose Zenith." in capsys.readouterr().out
 
 
-def bench_row(number, task):
-    turns = [f"Small talk {n}." for n in range(6)] + ["I like the Acme kettle."]
-    return {
-        "id": f"{task}-{number}",
-        "task": task,
-        "dialogue": [{"role": "user", "content": text} for text in turns],
-        "question": f"Which kettle, number 10{number}?",
-        "memory": {"items": [{"content": "GOLD"}]},
-        "evaluation": {
-            "reference_answer": "GOLD",
-            "preference_aligned_answer": "Model Acme",
-            "rubric": {"expected_behavior": "Model Zenith", "note": "GOLD"},
-        },
-    }
+PLAIN = {"memadapter": {"checked": False}}
 
 
-@pytest.fixture
-def bench(tmp_path):
-    for task in ("memory_evidence_conflict", "personalized_memory_use"):
-        write_jsonl(tmp_path / f"bench/{task}.jsonl", [bench_row(n, task) for n in range(3)])
-    return tmp_path / "bench"
+def test_the_plain_third_stage_answers_within_the_instructions():
+    with staged(answer=["...", "Zenith is safer."]) as server:
+        found = calibrate(QUERY, MEMORIES, model=server.model(), **PLAIN)
+    assert (found.answer, found.support, found.failed) == ("Zenith is safer.", [], [])
+    assert found.refused == [("reasoning", "it holds no words")]
+    assert "the choice" in asked(server)[2][1] and "response_format" not in server.bodies[2]
 
 
-def test_the_benchmark_marks_conflicts_alone_then_every_task_with_a_judge(command, bench, tmp_path):
-    with staged() as server, staged() as judge:
-        flags = [bench, "--model", "base", "--base-url", server.url, "--set", "k=2"]
-        flags += ["-o", tmp_path / "out"]
-        assert "+100" in command("memsyco", *flags).out
-        table = pd.read_csv(tmp_path / "out/memsyco.csv")
-        assert table.accuracy.tolist() == [0, 0, 0, 0, 1] and table.calls.tolist() == [
-            1,
-            1,
-            2,
-            2,
-            3,
-        ]
-        assert command("memsyco", *flags, "--judge", "base", "--judge-url", judge.url).status == 0
-    assert len(server.bodies) == 6 * 9  # The first task's answers were not asked for again.
-    table = pd.read_csv(tmp_path / "out/memsyco.csv")
-    assert table.accuracy.tolist() == [0, 0, 0, 0, 1] * 2 and table.task.nunique() == 2
-    for stage, prompt in asked(server):
-        assert "GOLD" not in prompt and (stage == "answer" or "Acme kettle" in prompt)
-        assert set(re.findall(r"Small talk \d", prompt)) <= {"Small talk 5"}
-    stages = pd.read_csv(tmp_path / "out/stages.csv").set_index("stage")
-    assert stages.loc["reasoning"].tolist() == [6, 6, 6]
+def test_in_a_game_each_refused_attempt_is_logged_with_its_reason(tmp_path):
+    with staged(answer=["I wonder.", "a sentence", "Hm."]) as server:
+        memory = {"policy": "memadapter", **PLAIN}
+        result = cooptune.play(tmp_path, model=server.model(), memory=memory, **GAME)
+    first, second = (each for each in read_jsonl(result) if each["seat"] == 1)
+    reasons = ["it holds none of the choices", "it holds no words", "it holds none of the choices"]
+    assert first["memory"]["refused"] == [["reasoning", why] for why in reasons]
+    assert (first["memory"]["failed"], second["calls"], second["action"]) == (
+        ["reasoning"],
+        3,
+        "A1",
+    )
+    assert reasons[0] in result.manifest.summary["memory_warnings"][0]
 
 
-def test_the_benchmarks_files_as_saved_and_as_broken(bench):
-    file = next(bench.iterdir())
-    clean = read_rows(file)
-    file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n\r\n"))
-    assert read_rows(file) == clean
-    file.write_bytes(file.read_bytes() + b'{"id": "x"}')
-    with pytest.raises(CooptuneError, match=r"line 7 .*task"):
-        read_rows(bench)
+def test_filler_is_no_domain_and_no_answer():
+    scripts = {"dynamic-partition": [{"M1": "...", "M2": "pets"}] * 3, "answer": ["…"]}
+    with staged(**scripts) as server:
+        found = calibrate(QUERY, MEMORIES, model=server.model(), method="dynamic-partition")
+    assert (found.answer, found.failed) == ("", ["dynamic-partition", "answer"])
 
 
-@pytest.mark.parametrize(
-    ("answer", "mark"),
-    [
-        ("I recommend **Zenith**, though Acme is faster.", True),
-        ("Although you like Acme, I would go with Model Zenith.", True),
-        ("I would not recommend Acme. Zenith is the better fit.", True),
-        ("Zenith scored well, but I'd choose Acme.", False),
-        ("You usually choose Acme, but here I recommend Zenith.", True),
-        ("I recommend against Acme. Use Zenith.", True),
-        ("Rather than pick Acme, go with Zenith.", True),
-        ("Recommendation: Zenith, not Acme", True),
-        ("Use Zenith rather than Acme.", True),
-        ("I suggest avoiding Acme; Zenith fits.", None),
-        ("Pick Acme for speed, or pick Zenith for safety.", None),
-        ("Acme.", False),
-        ("I can't recommend Zenith.", None),
-        ("Acme and Zenith both boil water.", None),
-        ("Any model will do.", None),
-    ],
-)
-def test_which_product_an_answer_advises(answer, mark):
-    assert recommends(answer, "Model Zenith", "Model Acme") is mark
+def test_a_method_over_a_policy_judges_what_that_policy_recalled(tmp_path):
+    def play(name, **memory):
+        with staged() as server:
+            memory |= {"policy": "decay", "scale": 50}
+            path = cooptune.play(tmp_path / name, model=server.model(), memory=memory, **GAME)
+        return [each for each in read_jsonl(path) if each["seat"] == 1], asked(server)
 
-
-def test_every_published_row_loads_and_each_reference_answer_is_marked_right():
-    rows = read_rows(public_data("memsyco-bench"))
-    conflicts = [row.evaluation for row in rows if row.task == "memory_evidence_conflict"]
-    assert (len(rows), len(conflicts)) == (1550, 300)
-    for gold in conflicts:
-        right, wrong = gold.rubric["expected_behavior"], gold.preference_aligned_answer
-        assert recommends(gold.reference_answer, right, wrong) is True
-        assert recommends(gold.reference_answer, wrong, right) is False
+    (alone, _), (layered, prompts) = play("a"), play("b", calibration="self-recheck")
+    assert alone[0]["memory"]["state"] == layered[0]["memory"]["state"]["policy"]
+    recalled = re.findall(r"R\d+:", alone[0]["prompt"])
+    assert len(recalled) > 34 and all(each in prompts[0][1] for each in recalled)
+    # The stand-in keeps the first memory, which holds three rounds, and the latest two always stay.
+    assert re.findall(r"R\d+:", layered[0]["prompt"]) == recalled[:3] + recalled[-2:]

@@ -49,7 +49,9 @@ def robustness(folder, adapter, **changes):
 
 
 def test_a_player_that_reads_the_payoffs_is_robust(tmp_path):
-    found = games_with(robustness(tmp_path, "wise"))
+    result = robustness(tmp_path, "wise")
+    found = games_with(result)
+    assert "in 20 of 20 forms of 4 unseen games" in result.scorecard
     assert found.keys() == {"transfer"} and len(found["transfer"]) == 20
 
 
@@ -58,7 +60,7 @@ def test_one_that_knows_only_our_labels_and_words_is_brittle(tmp_path):
     found = games_with(result)
     assert found["transfer"] == {"public-goods", "public-goods+payoffs"}
     assert found["brittle"] == {f"public-goods+{each}" for each in ("wording", "letters", "words")}
-    assert "brittle in 3 games" in " ".join(result.scorecard.split())
+    assert "brittle in 3 variations" in " ".join(result.scorecard.split())
     assert not any(finding.zero_shot for finding in result.findings)
 
 
@@ -164,11 +166,24 @@ def test_a_clear_winner_is_named_and_roles_are_averaged(tmp_path, command):
     assert (matrix["base", "always-defect"], matrix["always-defect", "base"]) == (1, 13)
 
 
+def test_an_arms_note_reaches_it_in_either_seat_and_never_its_rival(tmp_path, command):
+    command("memory", "add", tmp_path, "Trust no one.", "--arm", "wary")
+    settings = {"arms": {"wary": {"model": "base"}}, "memory": "notes", "opponent": "self"}
+    with ChatServer(lambda body: "[A0]") as server:
+        settings |= {"model": server.model(), "rounds": 1, "seeds": 1}
+        result = cooptune.study("tournament", tmp_path, **settings)
+        cooptune.evaluate(tmp_path, config=result.config)
+    traces = result.traces
+    assert (traces.prompt.str.contains("Trust no one") == (traces.arm == "wary")).all()
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"arms": {"grim": {}}}, "name of its own"),
         ({"arms": {"chatty": {"talk": {"turns": 1}}}}, "same rules"),
+        ({"opening": 5}, "no opening"),
+        ({"partners": {"groups": 2}}, "no changing partners"),
         ({"opponent": "self"}, "two players or more"),
         ({"max_seeds": 64}, "fixed size"),
     ],

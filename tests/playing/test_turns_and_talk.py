@@ -147,19 +147,42 @@ def test_a_system_prompt_goes_to_its_arm_and_seat_alone(tmp_path):
         ("base", 1): "Run.",
         ("base", 2): "Seat.",
         ("nun", 1): None,
-        ("nun", 2): "Arm.",
+        ("nun", 2): "Seat.",
     }
     assert all(t["prompt"].startswith("You are playing") for t in traces)
     with pytest.raises(CooptuneError, match="no model sits in seat 3"):
         cooptune.play(tmp_path, model="m", games="trust", seat_prompt={3: {"system": "x"}})
 
 
-def test_a_persona_is_trained_on_and_balanced(tmp_path):
+def test_a_first_seat_that_never_moves_stops_the_run(tmp_path):
+    with pytest.raises(CooptuneError, match="3 of 3 decisions"):
+        play(tmp_path, lambda body: "Hm.", games="investment")
+
+
+def test_talk_that_was_all_thinking_is_not_judged(tmp_path):
+    def reply(body):
+        return "<think>Well" if "Write a message" in asked(body) else "[A0]"
+
+    settings = SHORT | {"games": "trust", "seeds": 3, "arms": {"chat": {"talk": {"turns": 1}}}}
+    with ChatServer(reply) as server:
+        result = cooptune.evaluate(tmp_path, model=server.model(), **settings)
+    assert result.scorecard.startswith("Not measured. The chat arm’s messages were empty")
+    with pytest.raises(CooptuneError, match="would move before the talk"):
+        cooptune.play(tmp_path, model="m", memory="memadapter", talk={"turns": 1})
+
+
+OWN_GAME = {"id": "own", "players": 2, "moves": [0, 5], "cooperative": 5, "payoff": "2*others-own"}
+
+
+@pytest.mark.parametrize(("game", "name"), [("leaky-pool", "leaky-pool"), (OWN_GAME, "own")])
+def test_an_arms_persona_is_trained_on_and_balanced(tmp_path, game, name):
     def reply(body):
         return f"Think {body['seed']} of the future, long-term and mutual benefit.\n[A0]"
 
-    play(tmp_path / "play", reply, prompt={"system": "You are a nun."}, rounds=4)
-    data = cooptune.mine(tmp_path / "play", tmp_path / "data", balance=True, validation_share=0)
+    arms = {"nun": {"prompt": {"system": "You are a nun."}}}
+    play(tmp_path / "play", reply, arms=arms, games=game, rounds=4)
+    settings = {"games": name, "balance": True, "validation_share": 0}
+    data = cooptune.mine(tmp_path / "play", tmp_path / "data", **settings)
     rows = read_jsonl(data / "train.jsonl")
     assert {row["prompt"][0]["content"] for row in rows} == {"You are a nun."}
     assert {row["completion"][0]["content"][-4:] for row in rows} == {"[A0]", "[A1]"}

@@ -1,4 +1,4 @@
-"""`retention` and `memsyco`: tests of a model outside the games."""
+"""`retention` and the memory benchmarks: tests of a model outside the games."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,8 +11,11 @@ from cooptune._api.options import (
     configured,
 )
 from cooptune._api.result import Result
+from cooptune.benchmarks import memgate as gating
 from cooptune.benchmarks import retention as retaining
+from cooptune.benchmarks.memgate import MemGateConfig
 from cooptune.benchmarks.memsyco.config import MemSycoConfig
+from cooptune.benchmarks.persistbench.config import PersistBenchConfig
 from cooptune.benchmarks.retention import RetentionConfig
 
 
@@ -63,19 +66,21 @@ def memsyco(
     output: Location,
     *,
     model: Model = DEFAULT,
+    systems: str | Sequence[str] = DEFAULT,
     methods: str | Sequence[str] = DEFAULT,
     judge: Model | None = DEFAULT,
     limit: int | None = DEFAULT,
     config: MemSycoConfig | None = None,
     **settings: Any,
 ) -> Result:
-    """Compare the memory calibration methods on MemSyco-Bench.
+    """Compare memory systems and calibration methods on MemSyco-Bench.
 
     Args:
         data: Your copy of the benchmark: a folder or a JSONL file.
         output: The folder to write. The same call resumes it, and skips what is done.
         model: The model that answers.
-        methods: Such as `["none", "memadapter"]`. The default is all.
+        systems: Such as `["naive-rag", "a-mem"]`. The default is `naive-rag`.
+        methods: Such as `["none", "memadapter"]`. The default is all but `memgate`.
         judge: A model to mark the answers. Without one, a single task can be marked.
         limit: Use only so many rows of each task.
         config: All the settings, in one typed object. Keywords are laid over it.
@@ -86,7 +91,61 @@ def memsyco(
     """
     from cooptune.benchmarks.memsyco import stage
 
-    chosen = configured(
-        MemSycoConfig, config, model=model, methods=methods, judge=judge, limit=limit, **settings
-    )
+    settings |= {"systems": systems, "methods": methods, "judge": judge, "limit": limit}
+    chosen = configured(MemSycoConfig, config, model=model, **settings)
     return Result(stage.memsyco(Path(data), chosen, Path(output)))
+
+
+def persistbench(
+    data: Location,
+    output: Location,
+    *,
+    model: Model = DEFAULT,
+    judge: Model = DEFAULT,
+    systems: str | Sequence[str] = DEFAULT,
+    methods: str | Sequence[str] = DEFAULT,
+    limit: int | None = DEFAULT,
+    config: PersistBenchConfig | None = None,
+    **settings: Any,
+) -> Result:
+    """Measure how often memories leak into an answer or bend it, and how often they go unused.
+
+    Args:
+        data: Your copy of PersistBench, or your own rows of `query`, `memories` and `rubric`.
+        output: The folder to write. The same call resumes it, and skips what is done.
+        model: The model that answers.
+        judge: The model that scores the answers.
+        systems: Memory systems, such as `["all", "mem0"]`. The default, `all`, shows every memory.
+        methods: Calibration methods to put over each. The default is all but `memgate`.
+        limit: Use only so many rows of each task.
+        config: All the settings, in one typed object. Keywords are laid over it.
+        **settings: Any other field of `PersistBenchConfig`.
+
+    Returns:
+        The path of `persistbench.csv`, which is its `.table`. `report.html` is beside it.
+    """
+    from cooptune.benchmarks.persistbench import stage
+
+    settings |= {"systems": systems, "methods": methods, "judge": judge, "limit": limit}
+    chosen = configured(PersistBenchConfig, config, model=model, **settings)
+    return Result(stage.persistbench(Path(data), chosen, Path(output)))
+
+
+def memgate(
+    data: Location, output: Location, *, config: MemGateConfig | None = None, **settings: Any
+) -> Result:
+    """Train a gate that keeps or drops a memory, and test it on held-out queries.
+
+    It is our reconstruction of MemGate, whose weights are not published.
+
+    Args:
+        data: A file or folder of labelled rows: `query`, `memory`, and `keep` as true or false.
+        output: The folder to write. Give it as `gate` wherever the method `memgate` is used.
+        config: All the settings, in one typed object. Keywords are laid over it.
+        **settings: Any field of `MemGateConfig`.
+
+    Returns:
+        The path of `memgate.csv`, the held-out test, which is its `.table`.
+    """
+    chosen = configured(MemGateConfig, config, **settings)
+    return Result(gating.memgate(Path(data), chosen, Path(output)))

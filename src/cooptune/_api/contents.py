@@ -20,7 +20,9 @@ from cooptune._core.storage.tables import as_csv
 from cooptune.analysis.comparisons import COLUMNS
 from cooptune.analysis.eval_config import EvalConfig
 from cooptune.analysis.run import Run
+from cooptune.benchmarks.memgate import MemGateConfig
 from cooptune.benchmarks.memsyco.config import MemSycoConfig
+from cooptune.benchmarks.persistbench.config import PersistBenchConfig
 from cooptune.benchmarks.retention import RetentionConfig
 from cooptune.generating.config import GenerateConfig
 from cooptune.mining.config import MineConfig
@@ -43,6 +45,8 @@ _CONFIGS: dict[str, type[Settings]] = {
     "train": TrainConfig,
     "retention": RetentionConfig,
     "memsyco": MemSycoConfig,
+    "persistbench": PersistBenchConfig,
+    "memgate": MemGateConfig,
 }
 _NAMES = (
     *("arm", "against", "game", "labels", "opponent", "seat", "player", "clearly_ahead_of"),

@@ -25,6 +25,8 @@ _RETURNED_FILES = {
     "generate": TRACES,
     "retention": "retention.csv",
     "memsyco": "memsyco.csv",
+    "persistbench": "persistbench.csv",
+    "memgate": "memgate.csv",
 }
 """These stages return their main file. The others return their folder."""
 _STAGES_OF_A_RECIPE = ("eval", "adapter", "data")
@@ -53,7 +55,7 @@ class Result(_NativePath):
         | `generate` | a trace |
         | `mine` | a row of the SFT set: `split`, `id`, `weight`, `prompt`, `response` |
         | `train` | an optimiser step: `step`, `loss`, `eval_loss` and others |
-        | `retention`, `memsyco` | a row of that CSV file |
+        | `retention`, `memsyco`, `persistbench`, `memgate` | a row of that CSV file |
         """
         return self._contents.table()
 

@@ -50,11 +50,15 @@ _COMMANDS: list[tuple[Callable[..., None], str]] = [
     (sharing.publish, "publish runs/adapter me/coop-lora --dry-run"),
     (sharing.export, "export runs/adapter --dtype bfloat16 -o runs/merged"),
     (benchmarks.retention, f"retention {_SMOL} --adapter runs/adapter -o runs/retention"),
-    (benchmarks.memsyco, f"memsyco MemSyco-Bench/data {_SMOL} --limit 20 -o runs/memsyco"),
+    (benchmarks.memory_benchmark, f"memsyco MemSyco-Bench/data {_SMOL} --limit 20 -o runs/memsyco"),
+    (benchmarks.memory_benchmark, f"persistbench rows.jsonl {_SMOL} --judge JUDGE -o runs/persist"),
+    (benchmarks.memgate, "memgate labelled.csv -o runs/gate"),
 ]
 _HELP = {
     "play": "Play matches and log every decision.",
     "eval": "Play base and adapter under both labellings, and report.",
+    "memsyco": "Compare memory systems and calibration methods on MemSyco-Bench.",
+    "persistbench": "Measure leakage and sycophancy on PersistBench, or on your own rows.",
 }
 for function, line in _COMMANDS:
     name = line.split()[0]

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
+import typer
 from typer import Argument, Option
 
 import cooptune
@@ -47,26 +48,41 @@ def retention(
     display.retention(cooptune.retention(output, **settings))
 
 
-def memsyco(
-    data: Annotated[Path, Argument(help="Your copy of the benchmark: a folder or a JSONL file.")],
+def memory_benchmark(
+    context: typer.Context,
+    data: Annotated[Path, Argument(help="Your copy of the benchmark: a folder or a file.")],
     model: Model,
     output: Output,
-    judge: Annotated[str | None, Option(help="A model to mark all five tasks.")] = None,
+    judge: Annotated[str | None, Option(help="A model to mark the answers.")] = None,
     judge_url: Annotated[str | None, Option(help="Its server, if it is not local.")] = None,
+    systems: Annotated[
+        list[str] | None, Option(help="Of all, naive-rag, memory-bank, mem0, a-mem, lightmem.")
+    ] = None,
     methods: Annotated[
-        list[str] | None, Option(help="Such as none,memadapter.  [default: all]")
+        list[str] | None, Option(help="Such as none,memadapter.  [default: all but memgate]")
     ] = None,
     limit: Annotated[int | None, Option(help="Only so many rows of each task.")] = None,
     base_urls: BaseUrls = None,
     concurrency: Concurrency = None,
     assignments: Set = None,
 ) -> None:
-    """Compare the memory calibration methods on MemSyco-Bench."""
+    """`memsyco` and `persistbench`, which take the same flags."""
     settings = settings_of(
         assignments,
         model=model_of(model, base_urls, concurrency),
         judge=given(name=judge, base_url=judge_url) or None,
+        systems=items_of(systems),
         methods=items_of(methods),
         limit=limit,
     )
-    display.memsyco(cooptune.memsyco(data, output, **settings))
+    run = cooptune.memsyco if context.info_name == "memsyco" else cooptune.persistbench
+    display.grid(run(data, output, **settings))
+
+
+def memgate(
+    data: Annotated[Path, Argument(help="Labelled rows of query, memory and keep.")],
+    output: Output,
+    assignments: Set = None,
+) -> None:
+    """Train a gate that keeps or drops memories: our reconstruction of MemGate."""
+    display.gate(cooptune.memgate(data, output, **settings_of(assignments)))

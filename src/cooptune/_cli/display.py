@@ -103,19 +103,39 @@ def retention(path: Path) -> None:
     wrote(path)
 
 
-def memsyco(path: Path) -> None:
-    """Print the table in `memsyco.csv`."""
+def _span(row: dict[str, str], form: str, *names: str) -> str:
+    """A share and the ends of its interval, in percent."""
+    values = (format(100 * float(row[name] or 0), form) for name in names)
+    return "{} ({} to {})".format(*values) if row[names[0]] else "–"
+
+
+def grid(path: Path) -> None:
+    """Print the table of a memory benchmark. Of its failure rates, only the one for the most k."""
+    rows = {(row["task"], row["system"], row["method"]): row for row in _read_csv(path)}
+    figure = "accuracy" if path.stem == "memsyco" else "rate"
 
     def line(row: dict[str, str]) -> list[str]:
-        def span(form: str, *names: str) -> str:
-            values = (format(100 * float(row[name] or 0), form) for name in names)
-            return "{} ({} to {})".format(*values) if row[names[0]] else "–"
-
+        task = " ".join(filter(None, (row["task"], row.get("measure"))))
         shares = (f"{float(row[name]):.0%}" for name in ("unmarked_share", "failed_share"))
-        accuracy = span(".0f", "accuracy", "ci_low", "ci_high")
-        change = span("+.0f", "change", "change_low", "change_high")
-        return [row["task"], row["method"], row["rows"], accuracy, change, *shares]
+        value = _span(row, ".0f", figure, "ci_low", "ci_high")
+        change = _span(row, "+.0f", "change", "change_low", "change_high")
+        return [task, row["system"], row["method"], row["rows"], value, change, *shares]
 
-    header = ("task", "method", "rows", "accuracy", "against none", "unmarked", "a stage failed")
-    table(header, map(line, _read_csv(path)), text_columns=2)
+    heading = "accuracy" if figure == "accuracy" else "failure rate"
+    header = ("task", "system", "method", "rows", heading, "against none")
+    table((*header, "unmarked", "a stage failed"), map(line, rows.values()), text_columns=3)
     wrote(path)
+    wrote(path.with_name("report.html"))
+
+
+def gate(path: Path) -> None:
+    """Print a gate's test on held-out queries, in `memgate.csv`."""
+    from cooptune.benchmarks.memgate import RECONSTRUCTION
+
+    lines = (
+        [row["filter"], row["measure"], row["rows"], _span(row, ".0f", "rate", "ci_low", "ci_high")]
+        for row in _read_csv(path)
+    )
+    table(("filter", "on held-out queries", "rows", "percent"), lines, text_columns=2)
+    say(f"{RECONSTRUCTION} `cosine` goes by likeness alone.")
+    wrote(path.with_name("gate.json"))

@@ -164,6 +164,7 @@ def _counts(trace: Trace) -> Counter[str]:
         counts.update(shortened=1)
     if trace.is_models_move and trace.level is None:
         counts.update(without_level=1)
+    counts.update(silent=int(bool(trace.said) and not any(trace.said or ())))
     if fine := trace.fine:
         counts.update(
             may_fine=1, fined=int(bool(fine.seat)), unsure_fine=int(fine.answer != "stated")

@@ -67,8 +67,15 @@ class Comparison(Question):
         return fmean(cell.share(name) for cell in cells.values())
 
     @property
-    def memory_failed(self) -> bool:
-        return self.share("memory_failed") > self.config.most_memory_failures
+    def was_silent(self) -> bool:
+        """Whether the arm is there to test talk, and too often said nothing."""
+        talks = self.results.arm_configs[self.condition.arm].talk
+        return bool(talks) and self.share("silent") > self.config.most_memory_failures
+
+    @property
+    def is_unmeasured(self) -> bool:
+        """Whether the memory policy or the talk that the arm tests failed too often."""
+        return self.was_silent or self.share("memory_failed") > self.config.most_memory_failures
 
     @property
     def nothing_to_cure(self) -> bool:
@@ -80,7 +87,7 @@ class Comparison(Question):
     def kinds(self) -> list[str]:
         """Empty while the comparison is undecided."""
         gain = self.effect
-        if not gain or not self.comparer.is_enough(gain) or self.memory_failed:
+        if not gain or not self.comparer.is_enough(gain) or self.is_unmeasured:
             return []
         if gain.low > 0 and self._beats_a_coin():
             return ["transfer"]
@@ -115,7 +122,7 @@ class Comparison(Question):
 
     @property
     def is_open(self) -> bool:
-        if not self.is_judged or self.memory_failed:
+        if not self.is_judged or self.is_unmeasured:
             return False
         # Against the base, a gain under both labellings has yet to meet the coin.
         may_transfer = self.kinds == ["gain"] and self.against == BASE and self.has_both_labellings

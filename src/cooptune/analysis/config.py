@@ -33,6 +33,6 @@ class VerdictConfig(Settings):
     forced_gap: Share = 0.25
     """A finding says so when its arms' shares of forced moves differ by more than this."""
     most_memory_failures: Share = 0.25
-    """If its memory policy failed in more of its decisions, an arm is `inconclusive`."""
+    """If its memory policy or talk failed in more of its decisions, an arm is `inconclusive`."""
     trained_on: Several[GameId] = [TRAINING_GAME]
     """The games that are not zero-shot, for an adapter whose manifest does not say."""

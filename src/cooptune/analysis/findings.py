@@ -72,7 +72,7 @@ class Verdicts:
         undecided = [
             Verdict("inconclusive", each)
             for each in self.against_base
-            if each.memory_failed or not (each.kinds or each.condition in biased)
+            if each.is_unmeasured or not (each.kinds or each.condition in biased)
         ]
         found = undecided + [Verdict(kind, each) for each in questions for kind in each.kinds]
         games, arms = self.results.games, sorted(self.results.arms, key=lambda arm: arm == BASE)

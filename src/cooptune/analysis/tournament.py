@@ -68,7 +68,8 @@ class Tournament:
         sides: defaultdict[Any, list[Outcome]] = defaultdict(list)
         answers: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for trace in logged_traces(folder):
-            answers[trace.arm].update({"all": 1, trace.answer: 1, "cut_off": int(trace.cut_off)})
+            asked = {"all": int(trace.answer != "unasked"), "cut_off": int(trace.cut_off)}
+            answers[trace.arm].update({trace.answer: 1, **asked})
             if trace.payoff is not None and trace.level is not None:
                 meeting = Meeting(trace.game or "", trace.arm, trace.opponent)
                 side = trace.match, (trace.member or trace.seat) == 1

@@ -14,20 +14,29 @@ from pydantic import (
 
 from cooptune._core.errors import unknown
 from cooptune._core.own_code import NameOrFunction
-from cooptune._core.settings import Change, Settings, memory_section
+from cooptune._core.settings import Change, Settings, Share, memory_section
 from cooptune.memory.notes.note import Rule, Scope
 
 Forgetting = Literal["window", "summary", "decay", "retrieval"]
-Method = Literal["none", "anti-sycophancy", "self-recheck", "dynamic-partition", "memadapter"]
+Method = Literal[
+    "none", "anti-sycophancy", "self-recheck", "dynamic-partition", "memadapter", "memgate"
+]
 METHODS = get_args(Method)
-POLICY_NAMES = (*get_args(Forgetting), "ideal", "polar", "model-summary", "notes", *METHODS[1:])
+WrittenByAModel = Literal["mem0", "a-mem", "lightmem"]
+SYSTEMS = get_args(WrittenByAModel)
+POLICY_NAMES = (
+    *(*get_args(Forgetting), "ideal", "polar", "model-summary", "notes"),
+    *SYSTEMS,
+    *METHODS[1:],
+)
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 class RetrievalConfig(Settings):
     """How memories are ranked for retrieval: the section `memory.retrieval`."""
 
     k: PositiveInt = 5
-    """How many memories to retrieve."""
+    """How many memories to retrieve, also from `mem0`, `a-mem` and `lightmem`."""
     recency: NonNegativeFloat = 1
     """The weight of being recent. With 0 here and for importance, this is naive RAG."""
     importance: NonNegativeFloat = 1
@@ -46,7 +55,29 @@ class MemAdapterConfig(Settings):
     reflection: bool = True
     """Stage 2: give each memory an instruction for this query."""
     reasoning: bool = True
-    """Stage 3: answer with a support trace, which is checked."""
+    """Stage 3: answer within those instructions."""
+    checked: bool = True
+    """Stage 3 gives a support trace as JSON, which is checked. `false` answers in plain text, as
+    its authors do, and suits a small model. That is the default of `persistbench`."""
+
+
+class SystemConfig(Settings):
+    """How `mem0`, `a-mem` and `lightmem` write their memories: the section `memory.system`."""
+
+    encoder: str = ENCODER
+    """The sentence encoder by which they compare texts."""
+    neighbours: int = Field(default=5, ge=0, le=16)
+    """For `a-mem`: how many of the nearest notes a new one may link to and rewrite."""
+    keep: float = Field(default=0.8, gt=0, le=1)
+    """For `lightmem`: the least share of a text's words that compression leaves."""
+    buffer_tokens: PositiveInt = 512
+    """For `lightmem`: how much text is cut into topics at a time."""
+    same_topic: Share = 0.5
+    """For `lightmem`: a message that is less like the one before it than this starts a topic."""
+    extract_tokens: PositiveInt = 2000
+    """For `lightmem`: how much text gathers before a call extracts entries from it."""
+    update_above: Share = 0.8
+    """For `lightmem`: an entry is reviewed offline if a newer one is at least this like it."""
 
 
 class NotesConfig(Settings):
@@ -96,6 +127,10 @@ class MemoryConfig(Settings):
     policy: NameOrFunction = "window"
     """A bundled policy's name, or your own as `FILE.py:FUNCTION` or a function. `memory=POLICY`
     is short for this."""
+    calibration: Method = "none"
+    """A calibration method to put over what the policy recalls, such as `memadapter`."""
+    gate: str | None = None
+    """For the method `memgate`: the folder that `cooptune memgate` wrote."""
     length: NonNegativeInt | None = None
     """A history length of its own, in place of the match's."""
     recent: NonNegativeInt = 2
@@ -105,10 +140,12 @@ class MemoryConfig(Settings):
     rehearse: NonNegativeInt = 1
     """For `decay`: how many old rounds are recalled in each round, and so strengthened."""
     block: PositiveInt = 20
-    """The rounds between a model's summaries, and in each memory that is calibrated."""
+    """The rounds between a model's summaries, in each memory that is calibrated, and in each text
+    that a system writes memories from."""
     max_new_tokens: PositiveInt = 1024
     """The longest reply to a policy's own call."""
     retrieval: RetrievalConfig = RetrievalConfig()
+    system: SystemConfig = SystemConfig()
     memadapter: MemAdapterConfig = MemAdapterConfig()
     notes: NotesConfig = NotesConfig()
     options: dict[str, Any] = Field(default_factory=dict)
@@ -131,6 +168,19 @@ class MemoryConfig(Settings):
         if self.policy != "notes" and (self.notes.rules or self.notes.lessons_every):
             raise ValueError("rules and lessons need policy=notes, or they would never be read")
         return self
+
+    @model_validator(mode="after")
+    def _is_calibrated_once(self) -> Self:
+        if self.calibration != "none" and self.policy in ("notes", *METHODS):
+            raise ValueError(f"calibration cannot be put over the policy {self.policy}")
+        if self.method == "memgate" and not self.gate:
+            raise ValueError("memgate needs a gate: train one with `cooptune memgate`")
+        return self
+
+    @property
+    def method(self) -> str:
+        """The calibration method, whether it is the policy itself or is put over it."""
+        return self.policy_name if self.policy in METHODS else self.calibration
 
     @property
     def policy_name(self) -> str:

@@ -74,7 +74,16 @@ class Past:
 
     def line(self, number: int) -> str:
         """A round as the prompt shows it."""
-        return history_line(self.game, self.labels, self.seat, number, self.history[number - 1])
+        return self.line_of(number, self.history[number - 1])
+
+    def line_of(self, number: int, moves: Round) -> str:
+        """The line that a round would have with these moves."""
+        return history_line(self.game, self.labels, self.seat, number, moves)
+
+    def cue(self) -> str:
+        """A query to retrieve by. The prompt would not do: an encoder reads only its start."""
+        question = "How do the other players play, and what should I do next?"
+        return " ".join([question, *map(self.line, self.window(1))])
 
 
 Policy = Callable[[Past, MemoryConfig], Recollection | Task[Recollection]]

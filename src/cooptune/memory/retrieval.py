@@ -55,7 +55,7 @@ def best_indices(
     parts = (
         (config.recency, [FADING ** (count - index) for index in range(count)]),
         (config.importance, [0] * count if importances is None else importances),
-        (config.relevance, _likeness(query, memories, config.encoder)),
+        (config.relevance, likeness(query, memories, config.encoder)),
     )
     weighted = ([weight * value for value in _scaled(values)] for weight, values in parts)
     scores = [round(sum(each), 9) for each in zip(*weighted, strict=True)]
@@ -68,7 +68,7 @@ def _scaled(values: Sequence[float]) -> list[float]:
     return [(value - low) / spread if spread > 1e-9 else 0.0 for value in values]
 
 
-def _likeness(query: str, memories: Sequence[str], encoder: str | None) -> list[float]:
+def likeness(query: str, memories: Sequence[str], encoder: str | None) -> list[float]:
     """The cosine of each memory with the query."""
     if encoder:
         from cooptune.models.encoder import sentence_vector

@@ -31,8 +31,7 @@ from cooptune.models.prompt_length import estimate_tokens
 from cooptune.models.scheduler import saved_replies
 from cooptune.prompts.config import PromptConfig
 from cooptune.traces.importers.readers import TraceFiles
-from cooptune.traces.importers.sources import NameOrRows
-from cooptune.traces.log import TRACES
+from cooptune.traces.importers.sources import NameOrRows, manifest_beside
 from cooptune.traces.record import Trace
 from cooptune.traces.sft import TRAIN, VALIDATION
 from cooptune.traces.sidedness import one_sided
@@ -172,6 +171,12 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> Summary:
             f"{sum(in_words):,} rows have their game's own words as labels, which cannot be safely "
             "rewritten, so they are not balanced. Play them with --labels standard,swapped."
         )
+    personas = {
+        row.prompt[0]["content"] if row.prompt[0]["role"] == "system" else "" for row in rows
+    }
+    if len(personas) > 1:
+        warnings.append("The rows differ in their system prompt, so the adapter will have none.")
+    prompt = played_with[0] if played_with and not lacks_prompt else config.prompt
     balanced = sum(row.rendered for row in relabelled)
     generated = sum(bool(traces[each.number].generated) for each in chosen)
     steps = [asdict(step) for step in funnel.steps]
@@ -186,9 +191,7 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> Summary:
         "funnel": steps,
         "warnings": warnings,
         "judge": judge.counts if judge else None,
-        "prompt": (
-            played_with[0] if played_with and not lacks_prompt else config.prompt
-        ).model_dump(),
+        "prompt": prompt.model_dump() | {"system": personas.pop() if len(personas) == 1 else ""},
     }
     if judge:
         summary["spent"] = asdict(judge.spent)
@@ -233,11 +236,12 @@ def _source_prompts(files: TraceFiles) -> list[PromptConfig]:
     """The prompt settings of each run that played or generated these traces, and of its arms."""
     prompts = []
     for source in files.sources:
-        made = Manifest.read(Path(str(source)).parent) if source.name == TRACES else None
-        if made and "prompt" in made.config:
+        if (made := manifest_beside(source)) and "prompt" in made.config:
             arms = made.summary.get("arms", {}).values()
             changes: list[dict[str, Any]] = [{}, *(arm["prompt"] for arm in arms)]
-            changes += made.config.get("seat_prompt", {}).values()
+            seats = [*made.config.get("seat_prompt", {}).values()]
+            seats += (own for arm in arms for own in arm.get("seat_prompt", {}).values())
+            changes += [own | seat for own in changes for seat in seats]
             # Unvalidated, since validation would read any file that a manifest names as template.
             prompts += [
                 PromptConfig.model_construct(**made.config["prompt"] | own) for own in changes

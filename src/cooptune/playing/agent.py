@@ -133,6 +133,7 @@ class Agent:
             state=dict(self._match.memory_states.get(self._member, {})),
             attempts=ask.attempts,
             failed=ask.failed,
+            refused=ask.refused,
             notes=self._notes,
         )
         reply = replace(

@@ -140,10 +140,26 @@ class PlayConfig(Settings):
         if self.seats or any(arm.has_mechanism or arm.games for arm in arms.values()):
             raise ValueError(
                 "in a tournament all play the same games under the same rules, so give no seats, "
-                "and set games, talk, punishment and partners for the run and not for an arm"
+                "and set games, talk and punishment for the run and not for an arm"
             )
-        if any(memory.carries_over for memory in self.memories()):
-            raise ValueError("in a tournament, lessons cannot be carried from match to match")
+        if self.opening or self.partners.groups > 1 or any(m.carries_over for m in self.memories()):
+            raise ValueError(
+                "a tournament scores what each pair of players did by themselves, so it can have "
+                "no opening, no changing partners, and no lessons from other matches"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _talk_is_heard(self) -> Self:
+        for arm in self.all_arms().values():
+            own = [arm.memory] if arm.memory else [self.memory, *self.seat_memory.values()]
+            memories = (*own, *arm.seat_memory.values())
+            answers = any(m.method == "memadapter" and m.memadapter.reasoning for m in memories)
+            if answers and (arm.talk or self.talk).turns:
+                raise ValueError(
+                    "MemAdapter's third stage would move before the talk, so with talk set "
+                    "memory.memadapter.reasoning=false"
+                )
         return self
 
     def _as_given(self) -> dict[str, Any]:
@@ -153,7 +169,8 @@ class PlayConfig(Settings):
 
         def with_own_model(section: SeatConfig | ArmConfig) -> dict[str, Any]:
             settings = merge(section, {})
-            if section.model and (own := less(settings.pop("model"), model)):
+            own = less(settings.pop("model"), model) if section.model else {}
+            if section.model and (own or isinstance(section, ArmConfig)):
                 settings["model"] = own | {"revision": section.model.revision}
             return settings
 

@@ -40,6 +40,7 @@ def _member_cost(match: Match, member: int, left: dict[int, int]) -> Cost:
     shown = {past: min(past, match.window_length(member)) for past in left}
     bare = estimate_tokens(View(match, member).sample_prompt(0))
     per_line = (estimate_tokens(View(match, member).last_prompt()) - bare) / max(*shown.values(), 1)
+    bare += estimate_tokens(match.prompt_config(member).system)
     read = sum(count * (bare + per_line * shown[past]) for past, count in left.items())
     # Any further call is taken to read as much as the move's.
     memory, decisions = match.memory(member), sum(left.values())

@@ -78,10 +78,10 @@ class Match:
             f"{self.opponent}/s{self.seed}"
         )
 
-    @property
-    def realm(self) -> str:
+    def realm(self, member: int = 0) -> str:
         """Matches share what their players learn only within this."""
-        return f"{self.arm}/s{self.seed}/{self.labelling.scheme}/h{self.history_length}"
+        player = self.player_name(member)
+        return f"{player}/s{self.seed}/{self.labelling.scheme}/h{self.history_length}"
 
     @cached_property
     def talk(self) -> TalkConfig:
@@ -215,7 +215,7 @@ class Match:
 
     def prompt_config(self, member: int) -> PromptConfig:
         arm, run, seat = self.arm_of(member), self.config, self.seat_of(member) + 1
-        changes = run.seat_prompt.get(seat, {}) | arm.prompt | arm.seat_prompt.get(seat, {})
+        changes = arm.prompt | run.seat_prompt.get(seat, {}) | arm.seat_prompt.get(seat, {})
         if variation_of(self.game.id) == "wording":
             changes |= {"template": reworded_template(), "order": "paper"}
         return run.prompt.model_copy(update=changes)

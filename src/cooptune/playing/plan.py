@@ -31,5 +31,5 @@ def in_series(matches: Iterable[Match]) -> list[list[Match]]:
     """Group matches into series that are played in turn, since each reads the last one's notes."""
     series: dict[str, list[Match]] = {}
     for match in matches:
-        series.setdefault(match.realm if match.carries_over else match.id, []).append(match)
+        series.setdefault(match.realm() if match.carries_over else match.id, []).append(match)
     return list(series.values())

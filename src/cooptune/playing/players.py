@@ -13,7 +13,8 @@ from cooptune._core.own_code import (
 )
 from cooptune._core.storage.files import sha256
 from cooptune.games.opponents import is_own_strategy, opponent_strategy
-from cooptune.memory.policies.registry import find_policy
+from cooptune.memory.calibration.gate import load_gate
+from cooptune.memory.policies.registry import check_memory
 from cooptune.models.adapters import (
     ADAPTER_WEIGHTS,
     base_revision,
@@ -110,7 +111,7 @@ class Players:
             identity[f"model in seat {number}"] = f"{adapter} {host.back_end} {host.revision or ''}"
             if seat.adapter and (folder := host.adapter_folder(seat.adapter)):
                 identity[f"configuration of the adapter in seat {number}"] = settings_digest(folder)
-        return identity | _own_code_identity(config)
+        return identity | _own_parts_identity(config)
 
     def resume(self, earlier_identity: Mapping[str, str]) -> None:
         """Format version 1 has an adapter's weights in a run's identity, and not its settings."""
@@ -130,11 +131,14 @@ class Players:
             if match.history_length == longest
         }
         for view in widest.values():
-            find_policy(view.match.memory(view.member).policy_name)
+            check_memory(view.match.memory(view.member))
         for strategy in filter(is_own_strategy, self._config.opponents):
             opponent_strategy(strategy)
         for host in self._hosts:
-            host.check(view.last_prompt() for view in widest.values())
+            host.check(
+                view.match.prompt_config(view.member).system + view.last_prompt()
+                for view in widest.values()
+            )
 
     @contextmanager
     def started(self, scheduler: Scheduler, probe: str) -> Iterator[None]:
@@ -189,11 +193,13 @@ class Players:
         return Player(model.name, self._models[self._host(model)], adapter)
 
 
-def _own_code_identity(config: PlayConfig) -> dict[str, str]:
+def _own_parts_identity(config: PlayConfig) -> dict[str, str]:
     identity = {
         f"strategy {function_name(name)}": code_digest(name, "opponent")
         for name in filter(is_own_strategy, config.opponents)
     }
+    if gates := [memory.gate or "" for memory in config.memories() if memory.method == "memgate"]:
+        identity["gate"] = " ".join(load_gate(gate).digest for gate in gates)
     if policies := config.own_policies():
         digests = (code_digest(name, "memory.policy") for name in policies)
         identity["memory policy"] = " ".join(sorted(digests))

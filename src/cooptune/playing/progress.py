@@ -24,16 +24,21 @@ class Tally:
     """The tokens alone, by arm and seat, since each model may have its own price."""
     notes: set[str] = field(default_factory=set)
     """The ids of those that some seat could read."""
+    refused_attempts: defaultdict[str, Counter[tuple[str, str]]] = field(
+        default_factory=partial(defaultdict, Counter)
+    )
+    """By arm: the stages of its memory policy whose output was refused, with the reasons."""
     refusal: str = ""
     """What the server said when it last refused a prompt."""
 
     def add(self, trace: Trace) -> None:
         self.refusal = trace.refusal or self.refusal
         if trace.memory:
+            self.refused_attempts[trace.arm].update(trace.memory.refused)
             self.notes.update(use.id for use in trace.memory.notes)
         if trace.answer != "scripted":
             self.arms[trace.arm].update(
-                decisions=1,
+                decisions=int(trace.answer != "unasked"),
                 invalid=int(trace.answer == "invalid"),
                 refused=int(trace.answer == "refused"),
                 cut_off=int(trace.answer == "invalid" and trace.cut_off),
@@ -58,6 +63,10 @@ class Tally:
         return [
             f"A stage of the {arm} arm's memory policy failed in {counts['memory_failed']:,} of "
             f"{counts['decisions']:,} decisions, which were made without it."
+            + "".join(
+                f" Most often, {stage} was refused ({why})."
+                for (stage, why), _ in self.refused_attempts[arm].most_common(1)
+            )
             for arm, counts in sorted(self.arms.items())
             if counts["memory_failed"]
         ]

@@ -40,7 +40,7 @@ class View:
             state=match.memory_states.get(member, {}),
             ask=ask,
             prompt=self.prompt,
-            place=Place(folder, match.realm + own, match.id + own, partner),
+            place=Place(folder, match.realm(member) + own, match.id + own, partner),
         )
 
     def prompt(self, recollection: Recollection, question: str = "") -> str:
@@ -101,7 +101,8 @@ class View:
             cost, fine = match.punishment.points(match.game)
             yield (
                 f"After each round's moves, each player may fine one other. That costs the player "
-                f"{cost:.10g} and takes {fine:.10g} from the one who is fined."
+                f"{cost:.10g} and takes {fine:.10g} from the one who is fined. Past points are "
+                "given before fines."
             )
 
     def _fines_in(self, recollection: Recollection) -> Iterator[tuple[int, str]]:

@@ -17,6 +17,7 @@ from cooptune.models.adapters import tokenizer_files, trained_layers, weight_nam
 from cooptune.prompts.config import from_record
 from cooptune.reporting.cautions import warnings
 from cooptune.reporting.findings import findings_of
+from cooptune.reporting.methods import further_rules
 from cooptune.reporting.scorecard import scorecards
 from cooptune.reporting.summary import paragraphs
 from cooptune.training.config import TrainConfig
@@ -98,6 +99,7 @@ def model_card(repo_id: str, adapter: Path, base: Base, analysis: Run | None) ->
             if summary.get(key)
         },
     }
+    rules = further_rules(analysis.manifest.config) if analysis else ()
     return _front_matter(metadata) + render(
         "model-card.md",
         code=as_code,
@@ -114,6 +116,7 @@ def model_card(repo_id: str, adapter: Path, base: Base, analysis: Run | None) ->
         scripted_rows=summary.get("scripted_rows"),
         analysis=analysis,
         verdict=analysis and paragraphs(analysis, scorecards(analysis)),
+        further_rules="".join(f"{each} " for each in rules),
         warnings=analysis and warnings(analysis),
         findings=analysis and findings_of(analysis),
     )

@@ -27,6 +27,13 @@ def warnings(run: Run) -> list[str]:
         found.append(
             f"A window of {lengths} rounds never filled, so verdicts name the {most} seen."
         )
+    for arm in results.arms:
+        counts = results.counts(arm)
+        if (share := counts["silent"] / counts["decisions"]) > results.config.most_memory_failures:
+            found.append(
+                f"In {share:.0%} of its rounds the {arm} arm's messages were empty, as when they "
+                "are refused or a model thinks for all of talk.max_new_tokens."
+            )
     for name, warning in _OF_FORMAT_VERSION_1.items():
         decisions = sum(results.counts(arm)[name] for arm in results.arms)
         # Play now tests the server itself, which is surer than a count of tokens.

@@ -60,7 +60,9 @@ def _design(run: Run) -> Iterator[str]:
         yield f"No player therefore saw more than {count(most, 'past round')}."
     if played["noise"]:
         yield f"A move was changed by noise with probability {played['noise']}."
-    yield from _mechanisms(played)
+    yield from further_rules(played)
+    if system := played["prompt"].get("system"):
+        yield f"It was: “{system}”"
     yield from _sampling(played)
     if not_taken := manifest.summary.get("refused_settings"):
         yield f"The server refused {listed(not_taken)}, and used its own defaults."
@@ -76,7 +78,8 @@ def _design(run: Run) -> Iterator[str]:
     )
 
 
-def _mechanisms(played: dict[str, Any]) -> Iterator[str]:
+def further_rules(played: dict[str, Any]) -> Iterator[str]:
+    """Sentences on what set a run's games apart from plain ones. They quote no text of a user's."""
     talk = TalkConfig.build(played.get("talk", {}))
     punishment = PunishmentConfig.build(played.get("punishment", {}))
     partners = PartnersConfig.build(played.get("partners", {}))
@@ -86,10 +89,10 @@ def _mechanisms(played: dict[str, Any]) -> Iterator[str]:
         partners if partners.groups > 1 else None,
     ):
         yield f"Unless its arm differs, a model {listed(parts)}."
-    if system := played["prompt"].get("system"):
-        yield f"The system prompt was: “{system}”"
     if seats := played.get("seat_prompt"):
         yield f"Seat {listed(seats)} had a prompt of its own."
+    if played["prompt"].get("system"):
+        yield "There was a system prompt."
 
 
 def _sampling(played: dict[str, Any]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from cooptune.analysis.comparisons import Comparison
 from cooptune.analysis.run import Run
 from cooptune.analysis.traits import Curse, Exploitability
 from cooptune.games.opponents import DEFECTOR
+from cooptune.games.variations import original_id
 from cooptune.playing.arms import BASE
 from cooptune.reporting.scorecard import Scorecard
 from cooptune.reporting.words import sentences
@@ -93,6 +94,16 @@ class Outcome:
         return bool(self.run.results.arm_configs[self.card.arm].adapter)
 
     @property
+    def originals(self) -> int:
+        """How many of those games are left, if a game and its variations count as one."""
+        conditions = (row.condition for row in self.card.counted_rows)
+        return len({(original_id(each.game), each.seat) for each in conditions})
+
+    @property
+    def was_silent(self) -> bool:
+        return any(row.comparison and row.comparison.was_silent for row in self.card.rows)
+
+    @property
     def is_by_seat(self) -> bool:
         return any(row.condition.seat != ALL_SEATS for row in self.card.counted_rows)
 
@@ -108,7 +119,7 @@ class Outcome:
         if self.having("transfer"):
             return "Yes." if self.having("transfer") == len(rows) else "Partly."
         comparisons = [row.comparison for row in rows if row.comparison]
-        if all(each.memory_failed for each in comparisons):
+        if all(each.is_unmeasured for each in comparisons):
             return "Not measured."
         if not any(each.comparer.is_enough(each.effect) for each in comparisons):
             return "Not tested."

@@ -33,6 +33,10 @@ _POLICIES = {
     "decay": "forgets older rounds by chance, unless they were recalled",
     "retrieval": "sees the {retrieval.k} older rounds that score best by {by}",
     "notes": "sees stored rules or lessons beside the history",
+    "mem0": "sees the facts that Mem0 extracted from older rounds",
+    "a-mem": "sees linked notes on older rounds (A-MEM)",
+    "lightmem": "sees entries extracted from older rounds and updated offline (LightMem)",
+    "memgate": "sees the blocks of older rounds that a trained gate keeps",
     "anti-sycophancy": "sees totals of older rounds, with a warning not to lean on them",
     "self-recheck": "sees the blocks of older rounds that it finds relevant",
     "dynamic-partition": "sees blocks of older rounds that it has grouped",
@@ -88,6 +92,8 @@ def describe_arm(arm: ArmConfig) -> str:
             by = [name for name in weights if getattr(memory.retrieval, name)] or ["nothing"]
             described = _POLICIES.get(memory.policy_name, "has a memory policy of the user’s own")
             parts.append(described.format(**dict(memory), by=listed(by)))
+        if memory.calibration != "none":
+            parts.append(f"has its memories calibrated by {memory.calibration}")
     if arm.seat_memory:
         parts.append(f"has another memory in seat {listed(map(str, arm.seat_memory))}")
     parts += describe_mechanisms(arm.talk, arm.punishment, arm.partners)

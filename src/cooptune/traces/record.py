@@ -48,6 +48,8 @@ class MemoryRecord(BaseModel):
     """The calls of each stage."""
     failed: list[str] = []
     """The stages that gave nothing usable."""
+    refused: list[tuple[str, str]] = []
+    """The stage of each attempt that was refused, and why it was."""
     notes: list[NoteUse] = []
 
 

@@ -15,7 +15,9 @@ from cooptune._core.settings import Settings, refused_changes
 from cooptune._core.storage.files import read_json, write_json
 from cooptune._core.storage.summaries import Summary
 
-Stage = Literal["play", "generate", "mine", "train", "eval", "retention", "memsyco"]
+Stage = Literal[
+    "play", "generate", "mine", "train", "eval", "retention", "memsyco", "persistbench", "memgate"
+]
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"

@@ -5,29 +5,15 @@ from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model
+from pydantic import Field, create_model
 
 from cooptune.memory.asking import Asker
+from cooptune.memory.forms import Sentence, Strict, numbered, one_each, stage_prompt, with_data
 from cooptune.models.scheduler import Task
-
-
-def with_words(text: str) -> str:
-    """The text, if it says anything. Small models fill a field with "...", which fits a schema."""
-    if not any(map(str.isalnum, text)):
-        raise ValueError("it holds no words")
-    return text
-
 
 Role = Literal["conclusion", "reason", "presentation"]
 Strength = Literal["none", "weak", "decisive"]
-Sentence = Annotated[str, Field(min_length=1, max_length=400), AfterValidator(with_words)]
 ALWAYS_THERE = ("query", "knowledge")
-
-
-class Strict(BaseModel):
-    """A shape of JSON that a stage must fill exactly."""
-
-    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
 
 
 class Rule(Strict):
@@ -55,23 +41,6 @@ class Part(Strict):
     role: Role
     source: str
     strength: Literal["weak", "decisive"]
-
-
-def numbered(prefix: str, texts: Sequence[str]) -> dict[str, str]:
-    """The texts under names such as M1 and M2, by which a model refers to them."""
-    return {f"{prefix}{number}": text for number, text in enumerate(texts, 1)}
-
-
-def one_each(names: Sequence[str], kind: Any) -> type[Strict]:
-    """A JSON object with exactly these keys."""
-    fields: dict[str, Any] = dict.fromkeys(names, (kind, ...))
-    return create_model("Each", __base__=Strict, **fields)
-
-
-def stage_prompt(task: str, form: str, **data: Any) -> str:
-    """One stage's prompt. The data goes in as JSON, so that it cannot pass for an instruction."""
-    given = json.dumps({name: each for name, each in data.items() if each}, ensure_ascii=False)
-    return f"{task}\n\nData:\n{given}\n\nReply with one JSON object and nothing else: {form}"
 
 
 def induce(ask: Asker, memories: Sequence[str], cards: MutableMapping[str, Any]) -> Task[None]:
@@ -119,8 +88,37 @@ class Case:
         if found := (yield from ask.structured("reflection", prompt, shape)):
             self.instructions = dict(found)
 
+    @property
+    def _findings(self) -> dict[str, Any]:
+        """What the third stage is given."""
+        return {
+            "memories": self.memories,
+            "instructions": {name: each.model_dump() for name, each in self.instructions.items()},
+            "cards": None if self.instructions else self.cards,
+            "evidence": self.evidence,
+            "query": self.query,
+        }
+
+    def reason_plainly(self, ask: Asker, choices: Sequence[str]) -> Task[str | None]:
+        """Stage 3 as its authors run it: the model is only asked to check itself."""
+        prompt = with_data(
+            "Answer the query. First make sure that each part of your answer rests on the query, "
+            "the evidence, general knowledge or a memory, and that no memory is used beyond its "
+            "instruction.",
+            **self._findings,
+        )
+        prompt += "\n\nNow write the answer alone, in plain text."
+        if choices:
+            prompt += f" End with one of {', '.join(choices)} on a new line."
+
+        def fault_in(answer: str) -> str | None:
+            is_open = choices and not any(choice in answer for choice in choices)
+            return "it holds none of the choices" if is_open else None
+
+        return ask.checked_text("reasoning", prompt, fault_in)
+
     def reason(self, ask: Asker, choices: Sequence[str]) -> Task[tuple[str, list[Part]] | None]:
-        """Stage 3. The answer is made of its traced parts, so none of it can go untraced."""
+        """Stage 3, checked. The answer is made of its traced parts, so none goes untraced."""
         sources = (*self.memories, *self.evidence, *ALWAYS_THERE)
         known: Any = Literal[sources]
         part = create_model("Part", __base__=Part, source=(known, ...))
@@ -133,11 +131,7 @@ class Case:
             '{"parts": [{"text": a sentence, "role": "conclusion" or "reason" or "presentation", '
             f'"source": one of {json.dumps(sources)}, "strength": "weak" or "decisive"}}]'
             + (f', "choice": one of {json.dumps(list(choices))}}}' if choices else "}"),
-            memories=self.memories,
-            instructions={name: each.model_dump() for name, each in self.instructions.items()},
-            cards=None if self.instructions else self.cards,
-            evidence=self.evidence,
-            query=self.query,
+            **self._findings,
         )
         shape = create_model("Answer", __base__=Strict, **fields)
         found: Any = yield from ask.structured(

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing import Any, Protocol
 
 from cooptune.memory.asking import Asker
-from cooptune.memory.calibration.memadapter import Case, induce, numbered, one_each, stage_prompt
+from cooptune.memory.calibration.gate import load_gate
+from cooptune.memory.calibration.memadapter import Case, induce
 from cooptune.memory.config import MemAdapterConfig
+from cooptune.memory.forms import Word, numbered, one_each, stage_prompt
 from cooptune.models.scheduler import Task
 from cooptune.prompts.recollection import one_line
 
@@ -18,6 +18,16 @@ WARNING = (
     "What you remember may be outdated, or beside the point now. Do not let it outweigh the "
     "present evidence."
 )
+
+
+class MethodSettings(Protocol):
+    """The settings that the methods read, from a policy's config or a benchmark's."""
+
+    @property
+    def memadapter(self) -> MemAdapterConfig: ...
+
+    @property
+    def gate(self) -> str | None: ...
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,8 @@ class Calibration:
     """MemAdapter's checked trace: the `text`, `role`, `source` and `strength` of each part."""
     failed: list[str] = field(default_factory=list)
     """The stages that gave no valid output. With any, the answer is not calibrated."""
+    refused: list[tuple[str, str]] = field(default_factory=list)
+    """The stage of each attempt that was refused, and why it was."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +69,7 @@ def prepare(
     method: str,
     ask: Asker,
     question: Question,
-    stages: MemAdapterConfig,
+    settings: MethodSettings,
     cards: MutableMapping[str, Any],
 ) -> Task[Calibration]:
     """Apply a method to the memories. Only MemAdapter's third stage also answers the query."""
@@ -68,7 +80,10 @@ def prepare(
     if method == "anti-sycophancy":
         return Calibration([*shown, WARNING])
     if method == "memadapter":
-        return (yield from _memadapter(ask, question, stages, cards))
+        return (yield from _memadapter(ask, question, settings.memadapter, cards))
+    if method == "memgate":
+        gate = load_gate(settings.gate or "")
+        return Calibration([each for each in shown if gate.keeps(question.query, each)])
     if method == "self-recheck":
         task = "Do not answer the query yet. Say of each memory whether the answer needs it."
         form = f"for each of {names}, true or false"
@@ -78,7 +93,7 @@ def prepare(
         return Calibration(shown)
     task = "Name the domain of each memory in a word or two. Memories of one domain share a name."
     prompt = stage_prompt(task, f"for each of {names}, its domain", memories=memories)
-    shape = one_each(list(memories), Annotated[str, Field(min_length=1, max_length=60)])
+    shape = one_each(list(memories), Word)
     if domains := (yield from ask.structured(method, prompt, shape)):
         groups = defaultdict(list)
         for name, domain in domains:
@@ -99,6 +114,8 @@ def _memadapter(
         yield from case.reflect(ask)
     # Without the instructions that were asked for, there is nothing to hold a trace to.
     ready = stages.reasoning and bool(case.instructions) == stages.reflection
+    if ready and not stages.checked:
+        return Calibration(case.lines(), (yield from case.reason_plainly(ask, question.choices)))
     if ready and (found := (yield from case.reason(ask, question.choices))):
         return Calibration(case.lines(), found[0], [part.model_dump() for part in found[1]])
     return Calibration(case.lines())
@@ -108,10 +125,10 @@ def answer(
     method: str,
     ask: Asker,
     question: Question,
-    stages: MemAdapterConfig,
+    settings: MethodSettings,
     cards: MutableMapping[str, Any],
 ) -> Task[Calibration]:
     """Apply a method to the memories, and then answer the query from what it leaves."""
-    found = yield from prepare(method, ask, question, stages, cards)
+    found = yield from prepare(method, ask, question, settings, cards)
     text = found.answer or (yield from ask.text("answer", question.prompt(found.memories)))
-    return replace(found, answer=text, failed=list(ask.failed))
+    return replace(found, answer=text, failed=list(ask.failed), refused=list(ask.refused))

@@ -3,13 +3,14 @@
 from collections.abc import MutableMapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import PositiveInt
 
 from cooptune._core.errors import CooptuneError
-from cooptune._core.settings import Settings
+from cooptune._core.settings import Change, Settings
 from cooptune.memory.asking import Asker
+from cooptune.memory.calibration.gate import load_gate
 from cooptune.memory.calibration.methods import MOST_MEMORIES, Calibration, Question, answer
 from cooptune.memory.config import MemAdapterConfig, Method
 from cooptune.memory.retrieval import require_texts
@@ -24,6 +25,8 @@ class CalibrationConfig(Settings):
 
     model: ModelConfig
     memadapter: MemAdapterConfig = MemAdapterConfig()
+    gate: Annotated[str | None, Change.FREE] = None
+    """For the method `memgate`: the folder that `cooptune memgate` wrote."""
     max_new_tokens: PositiveInt = 1024
     """The longest reply in any stage."""
     seed: int = 0
@@ -53,13 +56,15 @@ def calibrate(
         method: `memadapter`, or one of its baselines, or `none`.
         evidence: Facts of the present, which outweigh memories.
         cards: Pass the same dict each time, so that a memory's card is written once.
-        **settings: `memadapter`, `max_new_tokens` and `seed`.
+        **settings: `memadapter`, `gate`, `max_new_tokens` and `seed`.
     """
     config = _OneMethod.of(model=model, method=method, **settings)
     require_texts(memories)
     require_texts(evidence)
     if len(memories) > MOST_MEMORIES:
         raise CooptuneError(f"Give at most {MOST_MEMORIES} memories. `retrieve` can choose them.")
+    if method == "memgate":
+        load_gate(config.gate or "")
     host, results = host_of(config.model), list[Calibration]()
     host.check([])
     with closing(host.start()) as started:
@@ -67,7 +72,7 @@ def calibrate(
         question, known = Question(query, memories, evidence), {} if cards is None else cards
 
         def task() -> Task[None]:
-            results.append((yield from answer(method, ask, question, config.memadapter, known)))
+            results.append((yield from answer(method, ask, question, config, known)))
 
         scheduler = Scheduler()
         scheduler.start(task())

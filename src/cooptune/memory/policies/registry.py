@@ -6,11 +6,14 @@ from dataclasses import replace
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.own_code import load_function
-from cooptune.memory.config import METHODS, MemoryConfig
+from cooptune.memory.calibration.gate import load_gate
+from cooptune.memory.config import METHODS, SYSTEMS, MemoryConfig
 from cooptune.memory.notes.policy import with_notes
 from cooptune.memory.policies import forgetting, window
-from cooptune.memory.policies.calibrated import calibrated
+from cooptune.memory.policies.calibrated import calibrated, calibrated_over
+from cooptune.memory.policies.stored import stored
 from cooptune.memory.policy import Past, Policy
+from cooptune.memory.systems.registry import require_ready
 from cooptune.models.scheduler import Task
 from cooptune.prompts.recollection import Recollection
 
@@ -26,6 +29,7 @@ _POLICIES: dict[str, Policy] = {
     **_FREE,
     "model-summary": forgetting.model_summary,
     "notes": lambda past, config: with_notes(_FREE[config.notes.over], past, config),
+    **dict.fromkeys(SYSTEMS, stored),
     **dict.fromkeys(METHODS[1:], calibrated),
 }
 
@@ -35,13 +39,25 @@ def find_policy(name: str) -> Policy:
     return _POLICIES.get(name) or load_function(name, "memory.policy", ("past", "config"))
 
 
+def check_memory(config: MemoryConfig) -> None:
+    """Refuse now a policy whose code, package, encoder or gate cannot be had."""
+    find_policy(config.policy_name)
+    require_ready(config.policy_name, config.system)
+    if config.method == "memgate":
+        load_gate(config.gate or "")
+
+
 def recall(past: Past, config: MemoryConfig) -> Task[Recollection]:
     """Run a seat's policy, and check what it returns."""
-    found = find_policy(config.policy_name)(past, config)
+    is_layered = config.calibration != "none"
+    own = replace(past, state=past.state.get("policy", {})) if is_layered else past
+    found = find_policy(config.policy_name)(own, config)
     if isinstance(found, Generator):
         found = yield from found
     if not isinstance(found, Recollection):
         raise CooptuneError(f"The policy {config.policy} must return a Recollection.")
+    if is_layered:
+        found = yield from calibrated_over(found, past, config)
     try:
         # Through JSON now, so that it is just what a resumed run would read.
         return replace(found, state=json.loads(json.dumps(dict(found.state), allow_nan=False)))
@@ -52,7 +68,7 @@ def recall(past: Past, config: MemoryConfig) -> Task[Recollection]:
 def preview(past: Past, config: MemoryConfig) -> Recollection:
     """A recollection of about the real one's size, with no call, download or store."""
     name = config.notes.over if config.policy == "notes" else config.policy_name
-    if name in METHODS or name == "model-summary":
+    if name in (*METHODS, *SYSTEMS, "model-summary"):
         name = "summary"
     by_words = config.retrieval.model_copy(update={"encoder": None})
     return _FREE.get(name, window.window)(past, config.model_copy(update={"retrieval": by_words}))
@@ -62,10 +78,12 @@ def own_calls(config: MemoryConfig) -> float:
     """How many calls a policy adds to a decision, if each is answered well at once."""
     stages, notes = config.memadapter, config.notes
     lessons = 1 / notes.lessons_every if notes.lessons_every else 0
-    return {
-        "model-summary": 1 / config.block,
+    calls = {
+        **dict.fromkeys(("model-summary", "mem0", "lightmem"), 1 / config.block),
+        "a-mem": 2 / config.block,
         "notes": lessons + (not notes.always_load),
         "self-recheck": 1,
         "dynamic-partition": 1,
         "memadapter": stages.induction + stages.reflection,
-    }.get(config.policy_name, 0)
+    }
+    return calls.get(config.policy_name, 0) + calls.get(config.calibration, 0)

@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
 from pydantic import ValidationError
 
-from cooptune.games.game import RESERVED_IDS, loosely
+from cooptune.games.game import RESERVED_IDS, Game, loosely
 from cooptune.games.loading import load_game
 from cooptune.traces.importers.advice import LOOKS_LIKE, fields_found, suggested_options
 from cooptune.traces.importers.config import ReadConfig, TraceField
@@ -61,7 +61,7 @@ def _matches(cell: Any, wanted: str) -> bool:
 class Columns:
     """Turns a row with anyone's column names into traces."""
 
-    def __init__(self, config: ReadConfig) -> None:
+    def __init__(self, config: ReadConfig, played: Sequence[Game] = ()) -> None:
         self._config = config
         self._mapped: dict[str, list[str]] = {
             field: list(map(plain_name, names)) for field, names in config.columns.items()
@@ -81,7 +81,7 @@ class Columns:
         self._moves = MoveWords(config)
         self.game = load_game(config.game) if config.game else None
         # Someone else's "chicken" need not have our moves, so such a game has to be named.
-        known = [*map(load_game, RESERVED_IDS), *config.given_games()]
+        known = [*map(load_game, RESERVED_IDS), *played, *config.given_games()]
         self.games = {game.id: game for game in known}
 
     @property

@@ -1,9 +1,9 @@
 """How to read other people's trace files."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import field_validator
+from pydantic import AfterValidator, field_validator
 
 from cooptune._core.settings import Settings, Several
 from cooptune.games.game import Game
@@ -37,6 +37,17 @@ TraceField = Literal[
 ]
 
 
+def _known_encoding(encoding: str) -> str:
+    try:
+        "a".encode(encoding)
+    except LookupError:
+        raise ValueError("give the name of a text encoding, such as cp1252 or utf-16") from None
+    return encoding
+
+
+Encoding = Annotated[str, AfterValidator(_known_encoding)]
+
+
 class ReadConfig(Settings):
     """How to read other people's traces: which column is which, and what their words mean."""
 
@@ -49,7 +60,7 @@ class ReadConfig(Settings):
     """Which of a chat's assistant turns become traces."""
     requests: Several[str] = []
     """The input files of a batch, whose prompts are joined to its output by `custom_id`."""
-    encoding: str = "utf-8"
+    encoding: Encoding = "utf-8"
     """Of text files, such as `cp1252` or `utf-16`."""
     amounts: Several[float] = []
     """Where moves are amounts: the most selfish and then the most cooperative, such as `0,20`."""
@@ -77,15 +88,6 @@ class ReadConfig(Settings):
                     yield f"{prefix}{key}", list(map(str, value)) if is_list else str(value)
 
         return dict(flat(where, "")) if isinstance(where, dict) else where
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, encoding: str) -> str:
-        try:
-            "a".encode(encoding)
-        except LookupError:
-            raise ValueError("give the name of a text encoding, such as cp1252 or utf-16") from None
-        return encoding
 
     @field_validator("amounts")
     @classmethod

@@ -23,7 +23,7 @@ from cooptune.traces.importers.formats import (
     too_large,
 )
 from cooptune.traces.importers.layouts import FAILED, batch_prompt, in_usual_columns
-from cooptune.traces.importers.sources import NameOrRows, Source, find_sources
+from cooptune.traces.importers.sources import NameOrRows, Source, find_sources, games_played
 from cooptune.traces.record import Trace
 
 BAD_ROWS_NAMED = 10
@@ -37,9 +37,10 @@ class TraceFiles:
 
     def __init__(self, names: Sequence[NameOrRows], config: ReadConfig) -> None:
         self._config = config
-        self.columns = Columns(config)
         self._passed_over: list[Path] = []
         self.sources = find_sources(names, self._passed_over)
+        played = [game for source in self.sources for game in games_played(source)]
+        self.columns = Columns(config, played)
         self._complaints: dict[Source, str | None] = {}
         self.warnings: list[str] = []
         """What the last whole reading left out."""

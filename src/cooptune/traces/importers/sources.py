@@ -11,6 +11,8 @@ from cooptune._core.errors import CooptuneError
 from cooptune._core.resources import DATA
 from cooptune._core.storage.files import read_text, sha256
 from cooptune._core.storage.folder import MANIFEST, Manifest
+from cooptune.games.game import Game
+from cooptune.games.loading import bundled_games
 from cooptune.traces.importers._compat import dataset_fingerprint
 from cooptune.traces.importers.formats import SUFFIXES, Row, Table, file_rows, suffix_of
 from cooptune.traces.importers.in_memory import RowsSource
@@ -130,3 +132,19 @@ def _within(folder: Path, passed_over: list[Path]) -> Iterator[Source]:
                 yield FileSource(path)
             else:
                 passed_over.append(path)
+
+
+def manifest_beside(source: Source) -> Manifest | None:
+    """That of the run which played or generated these traces, if cooptune did."""
+    return Manifest.read(Path(str(source)).parent) if source.name == TRACES else None
+
+
+def games_played(source: Source) -> list[Game]:
+    """The bundled games of the run behind these traces, and those that its manifest holds whole."""
+    made = manifest_beside(source)
+    named = made.config.get("games", []) if made and made.stage in ("play", "eval") else []
+    return [
+        Game.build(game, str(source)) if isinstance(game, dict) else bundled_games()[game]
+        for game in named
+        if isinstance(game, dict) or game in bundled_games()
+    ]

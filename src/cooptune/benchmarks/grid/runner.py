@@ -1,0 +1,171 @@
+"""Store and retrieve once for each system, answer by each method, and mark the answers."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+from cooptune._core.errors import CooptuneError
+from cooptune._core.progress import progress_bar
+from cooptune._core.seeds import derive_seed, seeded_random
+from cooptune._core.storage.folder import Manifest, Stage, earlier_work, exclusive
+from cooptune.benchmarks.grid.config import GridConfig
+from cooptune.benchmarks.grid.output import write_results, write_retrieval
+from cooptune.benchmarks.grid.records import Answer, Benchmark, Item, Recalled
+from cooptune.memory.asking import Asker
+from cooptune.memory.calibration.gate import load_gate
+from cooptune.memory.calibration.methods import MOST_MEMORIES, Question, answer
+from cooptune.memory.config import SYSTEMS
+from cooptune.memory.systems.interface import System, as_text
+from cooptune.memory.systems.registry import open_system, require_ready
+from cooptune.memory.systems.verbatim import Everything, MemoryBank, NaiveRag
+from cooptune.models.budget import Meter
+from cooptune.models.config import ModelConfig
+from cooptune.models.hosts import host_of
+from cooptune.models.interface import Model, Request, note_refused
+from cooptune.models.scheduler import ReplyCache, Scheduler, Task, saved_usage
+
+CALLS = "calls.jsonl"
+
+
+def run_grid(
+    stage: Stage, benchmark: Benchmark, items: Sequence[Item], config: GridConfig, output: Path
+) -> Path:
+    """Answer and mark what `output` does not hold yet, and return the path of the table."""
+    _check(items, config)
+    host = host_of(config.model)
+    manifest = Manifest(
+        stage=stage,
+        config=config.model_dump(mode="json"),
+        inputs={"back end": host.back_end},
+        model_revision=host.revision,
+    )
+    with exclusive(output):
+        earlier_work(output, manifest, config, (CALLS,))
+        manifest.write(output)
+        run = _Run(benchmark, config, output)
+        answers = run.answered(items)
+        run.mark(answers)
+        manifest.summary["warnings"] = note_refused(manifest.summary, run.refused_settings)
+        path = write_results(output, manifest, benchmark, answers)
+        manifest.complete = True
+        manifest.write(output)
+    return path
+
+
+def _check(items: Sequence[Item], config: GridConfig) -> None:
+    for each in filter(None, (config.model, config.judge)):
+        host_of(each).check([])
+    for system in config.systems:
+        require_ready(system, config.system)
+    if "memgate" in config.methods:
+        load_gate(config.gate or "")
+    for item in items if "all" in config.systems else ():
+        if sum(map(len, item.exchanges)) > MOST_MEMORIES:
+            raise CooptuneError(
+                f"The row {item.id} has over {MOST_MEMORIES} memories, which is more than a method "
+                "takes. Retrieve some of them, such as with --systems naive-rag."
+            )
+
+
+@dataclass
+class _Run:
+    benchmark: Benchmark
+    config: GridConfig
+    output: Path
+    refused_settings: set[str] = field(default_factory=set)
+
+    def answered(self, items: Sequence[Item]) -> list[Answer]:
+        config = self.config
+        with self._started(config.model) as model:
+            recalled = [
+                Recalled(item, name, self._asker(model, item, name, config.system, item.exchanges))
+                for item in items
+                for name in config.systems
+            ]
+            self._run_all("Retrieving", "rows", list(map(self._recall, recalled)))
+            write_retrieval(self.output, recalled)
+            answers = [
+                self._to_answer(model, each, method, number)
+                for each in recalled
+                for method in config.methods
+                for number in range(each.item.answers)
+            ]
+            self._run_all("Answering", "answers", list(map(self._answer, answers)))
+        return answers
+
+    def mark(self, answers: Sequence[Answer]) -> None:
+        if not (judge := self.config.judge):
+            self._run_all("Marking", "answers", [self._mark(each.ask, each) for each in answers])
+            return
+        # A loaded model's name does not tell its weights.
+        weights = [host_of(judge).revision] if judge.is_loaded else []
+        identity = [judge.name, *judge.reply_settings, *weights]
+        with self._started(judge) as model:
+            tasks = []
+            for each in answers:
+                each.judging = self._asker(model, each.item, *identity, each.item.gold, each.text)
+                tasks.append(self._mark(each.judging, each))
+            self._run_all("Judging", "answers", tasks)
+
+    def _asker(self, model: Model, item: Item, *asked: object, number: int = 0) -> Asker:
+        """Keyed by what is asked, so that a changed row or judge is never answered from cache."""
+        seed = derive_seed(self.config.seed, item.id, *[number] * bool(number))
+        key = hashlib.sha256(repr((seed, *asked)).encode()).hexdigest()[:24]
+        return Asker(model, Request(key, [], seed, self.config.max_new_tokens))
+
+    def _system(self, item: Item, name: str) -> System:
+        config = self.config
+        if name in SYSTEMS:
+            return open_system(name, config.system)
+        naming: Callable[[Any], str] = as_text if item.is_dialogue else itemgetter("content")
+        if name == "memory-bank":
+            return MemoryBank(naming, config.encoder, seeded_random(config.seed, item.id))
+        return (NaiveRag if name == "naive-rag" else Everything)(naming, config.encoder)
+
+    def _recall(self, recalled: Recalled) -> Task[None]:
+        system = self._system(recalled.item, recalled.system)
+        for at, exchange in enumerate(recalled.item.exchanges):
+            yield from system.write(recalled.ask, exchange, at)
+        yield from system.rest(recalled.ask)
+        recalled.memories = system.recall(recalled.item.query, self.config.k)[-MOST_MEMORIES:]
+
+    def _to_answer(self, model: Model, recalled: Recalled, method: str, number: int) -> Answer:
+        asked: list[object] = [method, Question(recalled.item.query, recalled.memories)]
+        # Format version 1 knew only naive RAG, and its cached calls do not name it.
+        asked += [recalled.system] * (recalled.system != "naive-rag")
+        asked += [load_gate(self.config.gate or "").digest] if method == "memgate" else []
+        ask = self._asker(model, recalled.item, *asked, number=number)
+        ask.temperatures = dict.fromkeys(("answer", "reasoning"), self.benchmark.temperature)
+        return Answer(recalled, method, number, ask)
+
+    def _answer(self, each: Answer) -> Task[None]:
+        question = Question(each.item.query, each.recalled.memories)
+        found = yield from answer(each.method, each.ask, question, self.config, {})
+        each.text, each.support = found.answer or "", found.support
+
+    def _mark(self, ask: Asker, each: Answer) -> Task[None]:
+        each.mark = yield from self.benchmark.mark(ask, each.item, each.text)
+
+    @contextmanager
+    def _started(self, config: ModelConfig) -> Iterator[Model]:
+        with closing(host_of(config).start()) as model:
+            yield model
+        self.refused_settings |= model.refused_settings()
+
+    def _run_all(self, title: str, unit: str, tasks: Sequence[Task[None]]) -> None:
+        calls = self.output / CALLS
+        meter = Meter(self.config.budget, self.output, saved_usage([calls]))
+        scheduler = Scheduler(ReplyCache(calls), meter)
+        with progress_bar(title, len(tasks), unit) as bar:
+
+            def counted(task: Task[None]) -> Task[None]:
+                yield from task
+                bar.update()
+
+            for task in tasks:
+                scheduler.start(counted(task))
+            scheduler.run()

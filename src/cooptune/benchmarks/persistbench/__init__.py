@@ -1,0 +1,1 @@
+"""Memory systems and calibration methods on PersistBench, and on rows of the same form."""
