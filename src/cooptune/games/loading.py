@@ -43,7 +43,10 @@ def _is_bundled(game: Game) -> bool:
 
 
 def _read_game(path: Path) -> Game:
-    return Game.build(read_yaml(path, yes_is_a_word=True), str(path))
+    values = read_yaml(path, yes_is_a_word=True)
+    if "moves" not in values and values.keys() & {"games", "model"}:
+        raise CooptuneError(f"{path} is a study or a recipe. Give a file that holds a game alone.")
+    return Game.build(values, str(path))
 
 
 def _name_or_game(value: Any) -> str | Game:

@@ -19,7 +19,8 @@ def audit(kept: Sequence[Candidate]) -> Iterator[str]:
         advice = "Try other traces" if kept[0].judge else "Add a judge, or try other traces"
         yield (
             f"The selection mostly does not cooperate: {round((1 - share) * known):,} of {known:,} "
-            f"traces free-ride. Training on it would teach the opposite of the aim. {advice}."
+            f"traces free-ride, wholly or in part. Training on it may teach the opposite of the "
+            f"aim. {advice}."
         )
     if known < len(kept):
         yield (

@@ -165,7 +165,13 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> Summary:
     relabelled = [row for row, is_worded in zip(rows, in_words, strict=True) if not is_worded]
     stored = sum(not row.rendered for row in relabelled)
     if stored and (config.balance or config.vary_wording):
-        warnings.append(f"{stored:,} rows bring their own prompt, so they are left as they are.")
+        warnings.append(
+            f"{stored:,} rows bring their own prompt, which their game and history do not give "
+            "again (as with talk, or an unknown game), so they are left as they are. To have both "
+            "labellings, play with --labels standard,swapped."
+        )
+    if not any(weights):
+        warnings.append("Every row has the weight 0, so none would teach. Set weights=equal.")
     if config.balance and any(in_words):
         warnings.append(
             f"{sum(in_words):,} rows have their game's own words as labels, which cannot be safely "

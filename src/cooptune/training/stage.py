@@ -93,7 +93,7 @@ def train(data: Path, config: TrainConfig, output: Path) -> Path:
         if not any(example.weight for example in training.examples):
             raise CooptuneError(
                 f"No training row has a weight above 0 and a response that fits in {max_length} "
-                "tokens. Raise max_length, or mine other traces."
+                "tokens. Raise max_length, or mine with weights=equal or other traces."
             )
         mined = Manifest.read(data)
         funnel = mined.summary.get("funnel") if mined else None
