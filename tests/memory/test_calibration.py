@@ -169,6 +169,8 @@ def test_in_a_game_each_refused_attempt_is_logged_with_its_reason(tmp_path):
         "A1",
     )
     assert reasons[0] in result.manifest.summary["memory_warnings"][0]
+    stages = result.manifest.summary["memory_stages"]
+    assert stages[-1] == {"arm": "base", "stage": "reasoning", "attempts": 4, "valid": 1}
 
 
 def test_filler_is_no_domain_and_no_answer():

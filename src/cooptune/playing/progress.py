@@ -24,16 +24,21 @@ class Tally:
     """The tokens alone, by arm and seat, since each model may have its own price."""
     notes: set[str] = field(default_factory=set)
     """The ids of those that some seat could read."""
+    attempts: defaultdict[str, Counter[str]] = field(default_factory=partial(defaultdict, Counter))
+    """By arm: the calls of each stage of its memory policy."""
     refused_attempts: defaultdict[str, Counter[tuple[str, str]]] = field(
         default_factory=partial(defaultdict, Counter)
     )
-    """By arm: the stages of its memory policy whose output was refused, with the reasons."""
+    """Those that were refused, by their stage and the reason."""
+    logs_refusals: bool = True
     refusal: str = ""
     """What the server said when it last refused a prompt."""
 
     def add(self, trace: Trace) -> None:
         self.refusal = trace.refusal or self.refusal
         if trace.memory:
+            self.logs_refusals &= "refused" in trace.memory.model_fields_set
+            self.attempts[trace.arm].update(trace.memory.attempts)
             self.refused_attempts[trace.arm].update(trace.memory.refused)
             self.notes.update(use.id for use in trace.memory.notes)
         if trace.answer != "scripted":
@@ -58,6 +63,17 @@ class Tally:
 
     def total(self, name: str) -> int:
         return sum(counts[name] for counts in self.arms.values())
+
+    def memory_stages(self) -> list[dict[str, Any]]:
+        """For each arm and stage of a memory policy: its attempts, and how many were valid."""
+        rows = []
+        for arm, stages in sorted(self.attempts.items()):
+            refused = Counter(stage for stage, _ in self.refused_attempts[arm].elements())
+            rows += [
+                {"arm": arm, "stage": stage, "attempts": made, "valid": made - refused[stage]}
+                for stage, made in stages.items()
+            ]
+        return rows
 
     def memory_warnings(self) -> list[str]:
         return [

@@ -219,6 +219,9 @@ def _finish(output: Path, config: PlayConfig, manifest: Manifest, players: Playe
         )
     manifest.summary["spent"] = asdict(tally.usage)
     manifest.summary["usage"] = usage
+    # Format version 1 logged attempts, but not which of them were refused.
+    if tally.logs_refusals:
+        manifest.summary["memory_stages"] = tally.memory_stages()
     manifest.summary["memory_warnings"] = tally.memory_warnings() + [
         f"No player read the note {note['id']}. Check memory.policy=notes, and its arm and partner."
         for note in NoteStore(output).records()

@@ -62,6 +62,8 @@ class PlaySummary(Common, total=False):
     usage: dict[str, int]
     """All `prompt_tokens` and `completion_tokens`."""
     memory_warnings: list[str]
+    memory_stages: list[dict[str, Any]]
+    """For each `arm` and `stage` of a memory policy: its `attempts`, and how many were `valid`."""
 
 
 class GenerateSummary(Common, total=False):
