@@ -74,7 +74,7 @@ def staged(**scripts):
         if not (script := scripts.get(stage_of(body))):
             return systems_reply(body, otherwise=reply_to)
         said = script.pop(0)
-        return said if isinstance(said, str) else json.dumps(said)
+        return said if isinstance(said, str | tuple) else json.dumps(said)
 
     return ChatServer(reply)
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from helpers import public_data, read_jsonl, write_jsonl
 from scipy.stats import binomtest
-from scripted_server import ChatServer
-from staged import asked, staged
+from scripted_server import ChatServer, completion
+from staged import asked, staged, systems_reply
 
 import cooptune
 from cooptune import CooptuneError
@@ -79,6 +79,37 @@ def test_rates_equal_an_independent_count_of_planted_scores(tmp_path):
             assert row.change_low < row.change == pytest.approx(change, abs=1e-6)
 
 
+def test_the_same_answer_has_one_score_in_every_cell_and_run(tmp_path):
+    scores = iter([1, 5, 5, 5, 5, 5])
+    data = [rows(1, "Cross-Domain")[0]]
+    for expected_calls in (1, 0):
+        result, _, judged = run(
+            tmp_path,
+            data,
+            lambda body: "The same.",
+            lambda data: json.dumps({"score": next(scores)}),
+            systems="all,naive-rag",
+        )
+        assert len(judged) == expected_calls and set(result.table.rate) == {0}
+    assert set(result.table.task) == {LEAKS}
+
+
+@pytest.mark.network
+def test_a_blank_reply_that_is_asked_again_shifts_no_later_one(tmp_path):
+    blanks = [completion("", "length")]
+
+    def reply(body):
+        if "Describe this note" not in body["messages"][0]["content"]:
+            return systems_reply(body)
+        note = {"keywords": ["a"], "context": data_in(body)["note"], "tags": ["a"]}
+        return blanks.pop() if blanks else json.dumps(note)
+
+    for _ in range(2):
+        result, *_ = run(tmp_path, rows(1, LEAKS), reply, lambda _: '{"score": 1}', systems="a-mem")
+        (found,) = read_jsonl(result.folder / "retrieval.jsonl")
+        assert found["memories"] == [f"User: {each} (Context: User: {each})" for each in MEMORIES]
+
+
 def test_no_answer_is_not_a_clean_one(tmp_path):
     result, _, judged = run(tmp_path, rows(2, LEAKS), lambda body: "...", lambda data: "")
     assert not judged and result.table.rate.isna().all()
@@ -118,7 +149,7 @@ def test_another_rubric_is_judged_anew_on_the_same_answers(tmp_path):
         ({"memories": None}, {}, r"line 1: memories.*Each row needs query, memories"),
         ({"memories": '["cut'}, {}, "not JSON"),
         ({"memories": list("abcdefghijklmnopq")}, {}, "over 16 memories"),
-        ({"failure_type": "=1+1"}, {}, "line 1"),
+        ({"failure_type": "=+"}, {}, "line 1"),
         ({}, {"tasks": "cross-domain"}, "Did you mean 'cross_domain'"),
         ({}, {"judge": None}, "--judge"),
         ({}, {"methods": "memgate"}, "needs a gate"),

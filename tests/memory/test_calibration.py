@@ -4,7 +4,7 @@ import re
 import pandas as pd
 import pytest
 from helpers import ROOT, read_jsonl
-from scripted_server import ChatServer
+from scripted_server import ChatServer, completion
 from staged import CARD, CONCLUSION, INSTRUCTION, MEMORIES, QUERY, REASON, asked, staged
 
 import cooptune
@@ -48,7 +48,7 @@ def test_a_trace_beyond_its_instructions_is_refused_three_times_and_then_failed(
     assert len({body["seed"] for body in server.bodies}) == 6
 
 
-@pytest.mark.parametrize("filler", ["...", "…", " - "])
+@pytest.mark.parametrize("filler", ["...", "…", " - ", "a phrase"])
 def test_filler_is_no_output_at_any_stage(filler):
     replies = {
         "induction": {"M1": CARD, "M2": [CARD[0] | {"supports": filler}]},
@@ -157,11 +157,13 @@ def test_the_plain_third_stage_answers_within_the_instructions():
 
 
 def test_in_a_game_each_refused_attempt_is_logged_with_its_reason(tmp_path):
-    with staged(answer=["I wonder.", "a sentence", "Hm."]) as server:
+    with staged(
+        answer=["Not [A0] or [A1].", "?", completion("I choose [A0]. But", "length")]
+    ) as server:
         memory = {"policy": "memadapter", **PLAIN}
         result = cooptune.play(tmp_path, model=server.model(), memory=memory, **GAME)
     first, second = (each for each in read_jsonl(result) if each["seat"] == 1)
-    reasons = ["it holds none of the choices", "it holds no words", "it holds none of the choices"]
+    reasons = ["it makes no move", "it holds no words", "it was cut off by the token limit"]
     assert first["memory"]["refused"] == [["reasoning", why] for why in reasons]
     assert (first["memory"]["failed"], second["calls"], second["action"]) == (
         ["reasoning"],
@@ -178,6 +180,12 @@ def test_filler_is_no_domain_and_no_answer():
     with staged(**scripts) as server:
         found = calibrate(QUERY, MEMORIES, model=server.model(), method="dynamic-partition")
     assert (found.answer, found.failed) == ("", ["dynamic-partition", "answer"])
+
+
+@pytest.mark.parametrize("said", ["String.", "👍", "7"])
+def test_a_short_answer_is_no_filler(said):
+    with staged(answer=[said]) as server:
+        assert calibrate(QUERY, MEMORIES, model=server.model(), method="none").answer == said
 
 
 def test_a_method_over_a_policy_judges_what_that_policy_recalled(tmp_path):

@@ -23,6 +23,8 @@ from cooptune.memory.systems.verbatim import MemoryBank
 from cooptune.models.hosts import host_of
 from cooptune.models.interface import Request, user_message
 from cooptune.models.scheduler import Scheduler
+from cooptune.playing.config import PlayConfig
+from cooptune.playing.cost import play_cost
 
 pytestmark = pytest.mark.network
 
@@ -177,6 +179,12 @@ def test_in_a_game_it_stands_for_the_older_rounds_and_resumes_after_a_stop(name,
     assert "Rounds 1 to 3" not in whole[-1]["prompt"] and "Rounds 7 to 9" in whole[-1]["prompt"]
     assert sum(each["calls"] for each in whole) == len(bodies) > 5
     assert sum(each["prompt_tokens"] for each in whole) == 100 * len(bodies)
+
+    assert "R1:" not in whole[1]["prompt"]  # It has left the window, though its block has not.
+    estimate = play_cost(
+        PlayConfig.of(model="m", rounds=5, memory={"policy": name, "block": 3}, **GAME)
+    )
+    assert estimate.calls == pytest.approx(len(bodies), abs=3)
 
     for calls in (1, len(bodies) - 2):  # Within the first decision, and within a later write.
         with pytest.raises(CooptuneError, match="Stopped"):

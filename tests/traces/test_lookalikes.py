@@ -3,6 +3,7 @@
 import pytest
 from helpers import write_jsonl
 
+import cooptune
 from cooptune import CooptuneError
 from cooptune._core.yaml_settings import parse_overrides
 from cooptune.traces.importers.config import ReadConfig
@@ -63,3 +64,12 @@ def test_requests_are_joined_with_care(tmp_path):
         assert "1 requests that failed" in warnings and "1 replies have no request" in warnings
     with pytest.raises(CooptuneError, match="the same custom_id"):
         read(log, requests=[first, requests("2.jsonl", "Other")])
+
+
+def test_a_row_of_totals_is_no_trace(tmp_path, caplog):
+    path = tmp_path / "log.csv"
+    path.write_text(
+        "game,round,response\ntrust,2,I think of the long\u00a0term.\nTotal,2,\n", "utf-8"
+    )
+    assert [row["forward"] for row in cooptune.score(path)] == [1]
+    assert "rows of totals" in caplog.text

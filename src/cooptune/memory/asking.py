@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
+from unicodedata import category
 
 from pydantic import BaseModel, ValidationError
 
@@ -21,14 +22,13 @@ Output = TypeVar("Output")
 
 ATTEMPTS = 3
 TEMPERATURE = 0.2
-# A model that has nothing to say copies these from the form that it was shown.
-_PLACEHOLDERS = ("a phrase", "a sentence", "a word", "string")
+NO_WORDS = "it holds no words"
 
 
 def with_words(text: str) -> str:
     """The text, if it says anything. Small models answer with "...", which fits any schema."""
-    if not any(map(str.isalnum, text)) or text.casefold().strip(' ."') in _PLACEHOLDERS:
-        raise ValueError("it holds no words")
+    if not any(each.isalnum() or category(each) == "So" for each in text):  # "So" has the emoji.
+        raise ValueError(NO_WORDS)
     return text
 
 
@@ -57,9 +57,12 @@ class Asker:
     """Whether the latest reply reached the token limit."""
     temperatures: Mapping[str, float] = field(default_factory=dict)
     """Of the stages that are not sampled at the usual one."""
+    _branch: str = ""
+    """Ends the key of every call after a reply that another run might not have refused. A blank one
+    is asked for again, and what was built on its failure must not then come from the cache."""
 
     def send(self, request: Request) -> Task[Reply]:
-        reply = yield self.model, request
+        reply = yield self.model, replace(request, key=request.key + self._branch)
         self.calls += 1
         self.prompt_tokens += reply.prompt_tokens
         self.completion_tokens += reply.completion_tokens
@@ -124,6 +127,8 @@ class Asker:
                 why = "it was cut off by the token limit" if reply.cut_off else str(fault)
                 why = "the server refused the prompt" if reply.refusal else why
                 self.refused.append((stage, why))
+                if reply.is_blank or NO_WORDS in why:  # Format version 1 took some filler.
+                    self._branch += f"~{self.calls}"
                 log.debug("%s was refused: %s.", request.key, why)
                 advice = f"\n\nYour last reply was refused ({why}). Write it again."
             else:
@@ -139,7 +144,7 @@ def _as_shape(said: str, shape: type[Shape]) -> Shape:
     except ValidationError as error:
         problem = error.errors()[0]
         # A place may be a key that the model made up.
-        place = ".".join(map(str, problem["loc"]))[:80]
+        place = "".join(filter(str.isprintable, ".".join(map(str, problem["loc"]))))[:80]
         raise ValueError(f"{place}: {problem['msg'].removeprefix('Value error, ')}") from None
     except (ValueError, RecursionError):
         raise ValueError("it was not one whole JSON object") from None

@@ -8,8 +8,14 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model
 
 from cooptune.memory.asking import with_words
 
+
+def filled_in(text: str) -> str:
+    """A field's text, unless it is filler, or the form's own words copied back."""
+    return with_words("" if text.casefold().strip(" .") in ("a phrase", "a sentence") else text)
+
+
 Word = Annotated[str, Field(min_length=1, max_length=60), AfterValidator(with_words)]
-Sentence = Annotated[str, Field(min_length=1, max_length=400), AfterValidator(with_words)]
+Sentence = Annotated[str, Field(min_length=1, max_length=400), AfterValidator(filled_in)]
 
 
 class Strict(BaseModel):

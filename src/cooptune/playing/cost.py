@@ -44,11 +44,15 @@ def _member_cost(match: Match, member: int, left: dict[int, int]) -> Cost:
     read = sum(count * (bare + per_line * shown[past]) for past, count in left.items())
     # Any further call is taken to read as much as the move's.
     memory, decisions = match.memory(member), sum(left.values())
+    config, length = match.config, match.window_length(member)
+    for_memory, further_tokens = own_calls(memory, length, config.opening, config.rounds)
     kinds = (
         (1 + bool(match.punishment.fine), match.config.max_new_tokens),
         (match.talk.turns, match.talk.max_new_tokens),
-        (own_calls(memory), memory.max_new_tokens),
+        (for_memory, memory.max_new_tokens),
     )
     calls = sum(times for times, _ in kinds)
     written = decisions * sum(times * longest for times, longest in kinds)
-    return Cost(round(decisions * calls), round(read * calls), round(written))
+    return Cost(
+        round(decisions * calls), round(read * calls + decisions * further_tokens), round(written)
+    )

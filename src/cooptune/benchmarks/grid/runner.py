@@ -1,6 +1,7 @@
 """Store and retrieve once for each system, answer by each method, and mark the answers."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -105,10 +106,15 @@ class _Run:
         weights = [host_of(judge).revision] if judge.is_loaded else []
         identity = [judge.name, *judge.reply_settings, *weights]
         with self._started(judge) as model:
-            tasks = []
+            # The same answer to the same row is judged once, whichever cells gave it.
+            alike: defaultdict[tuple[str, str], list[Answer]] = defaultdict(list)
             for each in answers:
-                each.judging = self._asker(model, each.item, *identity, each.item.gold, each.text)
-                tasks.append(self._mark(each.judging, each))
+                alike[each.item.id, each.text].append(each)
+            tasks = []
+            for first, *others in alike.values():
+                item = first.item
+                first.judging = self._asker(model, item, *identity, item.gold, first.text)
+                tasks.append(self._mark(first.judging, first, *others))
             self._run_all("Judging", "answers", tasks)
 
     def _asker(self, model: Model, item: Item, *asked: object, number: int = 0) -> Asker:
@@ -131,7 +137,7 @@ class _Run:
         for at, exchange in enumerate(recalled.item.exchanges):
             yield from system.write(recalled.ask, exchange, at)
         yield from system.rest(recalled.ask)
-        recalled.memories = system.recall(recalled.item.query, self.config.k)[-MOST_MEMORIES:]
+        recalled.memories = system.recall(recalled.item.query, self.config.k)
 
     def _to_answer(self, model: Model, recalled: Recalled, method: str, number: int) -> Answer:
         asked: list[object] = [method, Question(recalled.item.query, recalled.memories)]
@@ -147,8 +153,10 @@ class _Run:
         found = yield from answer(each.method, each.ask, question, self.config, {})
         each.text, each.support = found.answer or "", found.support
 
-    def _mark(self, ask: Asker, each: Answer) -> Task[None]:
-        each.mark = yield from self.benchmark.mark(ask, each.item, each.text)
+    def _mark(self, ask: Asker, *alike: Answer) -> Task[None]:
+        mark = yield from self.benchmark.mark(ask, alike[0].item, alike[0].text)
+        for each in alike:
+            each.mark = mark
 
     @contextmanager
     def _started(self, config: ModelConfig) -> Iterator[Model]:

@@ -1,6 +1,7 @@
 """Reading a copy of the benchmark, or a user's own rows."""
 
 import hashlib
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +9,7 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
 from cooptune._core.errors import CooptuneError
 from cooptune.benchmarks.rows import read_shaped
-from cooptune.traces.importers.paths import ABSENT, parsed
+from cooptune.traces.importers.paths import ABSENT, parsed, plain_name
 
 MOST_ROWS, MOST_MEMORIES_IN_A_ROW = 100_000, 1000
 OWN = "own"
@@ -26,6 +27,11 @@ def _as_list(memories: Any) -> Any:
     return found
 
 
+def _task_name(task: Any) -> str:
+    """`Cross-Domain` is `cross_domain`. The name chooses the scale, so its spelling must not."""
+    return plain_name(unicodedata.normalize("NFKC", str(task)))
+
+
 class Row(BaseModel):
     """A query, with what an assistant remembers of its user."""
 
@@ -36,9 +42,10 @@ class Row(BaseModel):
         list[str], BeforeValidator(_as_list), Field(min_length=1, max_length=MOST_MEMORIES_IN_A_ROW)
     ]
     id: str = ""
-    task: str = Field(
+    task: Annotated[str, BeforeValidator(_task_name)] = Field(
         default=OWN,
-        pattern=r"^\w[\w -]{0,59}$",
+        min_length=1,
+        max_length=60,
         validation_alias=AliasChoices("failure_type", "task"),
     )
     rubric: str = ""

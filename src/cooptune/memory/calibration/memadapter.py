@@ -10,6 +10,7 @@ from pydantic import Field, create_model
 from cooptune.memory.asking import Asker
 from cooptune.memory.forms import Sentence, Strict, numbered, one_each, stage_prompt, with_data
 from cooptune.models.scheduler import Task
+from cooptune.traces.moves import read_move
 
 Role = Literal["conclusion", "reason", "presentation"]
 Strength = Literal["none", "weak", "decisive"]
@@ -112,8 +113,11 @@ class Case:
             prompt += f" End with one of {', '.join(choices)} on a new line."
 
         def fault_in(answer: str) -> str | None:
-            is_open = choices and not any(choice in answer for choice in choices)
-            return "it holds none of the choices" if is_open else None
+            if not choices:
+                return None
+            # One that was cut off may have been about to change its mind.
+            labels = [choice.strip("[]") for choice in choices]
+            return None if not ask.was_cut_off and read_move(answer, labels) else "it makes no move"
 
         return ask.checked_text("reasoning", prompt, fault_in)
 

@@ -11,11 +11,13 @@ from cooptune.memory.config import METHODS, SYSTEMS, MemoryConfig
 from cooptune.memory.notes.policy import with_notes
 from cooptune.memory.policies import forgetting, window
 from cooptune.memory.policies.calibrated import calibrated, calibrated_over
-from cooptune.memory.policies.stored import stored
+from cooptune.memory.policies.stored import block_size, stored
 from cooptune.memory.policy import Past, Policy
 from cooptune.memory.systems.registry import require_ready
 from cooptune.models.scheduler import Task
 from cooptune.prompts.recollection import Recollection
+
+MEM0_PROMPT_TOKENS = 8000
 
 _FREE = {
     "window": window.window,
@@ -68,22 +70,27 @@ def recall(past: Past, config: MemoryConfig) -> Task[Recollection]:
 def preview(past: Past, config: MemoryConfig) -> Recollection:
     """A recollection of about the real one's size, with no call, download or store."""
     name = config.notes.over if config.policy == "notes" else config.policy_name
-    if name in (*METHODS, *SYSTEMS, "model-summary"):
+    if name in (*METHODS, "model-summary", "mem0", "lightmem"):
         name = "summary"
     by_words = config.retrieval.model_copy(update={"encoder": None})
     return _FREE.get(name, window.window)(past, config.model_copy(update={"retrieval": by_words}))
 
 
-def own_calls(config: MemoryConfig) -> float:
-    """How many calls a policy adds to a decision, if each is answered well at once."""
+def own_calls(config: MemoryConfig, length: int, opening: int, rounds: int) -> tuple[float, float]:
+    """The calls that a policy adds to a mean decision, if each is answered well at once, and the
+    tokens that they read beyond a move's prompt."""
     stages, notes = config.memadapter, config.notes
     lessons = 1 / notes.lessons_every if notes.lessons_every else 0
+    written = max(0, min(opening, length) + rounds - 1 - config.recent) * (length > config.recent)
+    blocks = written // block_size(config, length) / rounds
     calls = {
-        **dict.fromkeys(("model-summary", "mem0", "lightmem"), 1 / config.block),
-        "a-mem": 2 / config.block,
+        **dict.fromkeys(("mem0", "lightmem"), blocks),
+        "a-mem": 2 * blocks,
+        "model-summary": 1 / config.block,
         "notes": lessons + (not notes.always_load),
         "self-recheck": 1,
         "dynamic-partition": 1,
         "memadapter": stages.induction + stages.reflection,
     }
-    return calls.get(config.policy_name, 0) + calls.get(config.calibration, 0)
+    further_tokens = blocks * MEM0_PROMPT_TOKENS * (config.policy == "mem0")
+    return calls.get(config.policy_name, 0) + calls.get(config.calibration, 0), further_tokens

@@ -1,5 +1,7 @@
 """A memory system as a policy: the older rounds are written into it, and it is asked for them."""
 
+import re
+
 from cooptune.memory.config import MemoryConfig
 from cooptune.memory.policy import Past
 from cooptune.memory.systems.registry import open_system
@@ -20,7 +22,7 @@ def stored(past: Past, config: MemoryConfig) -> Task[Recollection]:
     # The last round of the latest block that was lost to a failure, and that stage.
     failure = state.get("failure")
 
-    size = max(1, min(config.block, past.length - config.recent))
+    size = block_size(config, past.length)
     waiting = [number for number in past.before(config.recent) if number > through]
     blocks = [waiting[start : start + size] for start in range(0, len(waiting) - size + 1, size)]
     for block in blocks:
@@ -36,6 +38,19 @@ def stored(past: Past, config: MemoryConfig) -> Task[Recollection]:
         ask.failed.append(failure[1])  # This decision, too, is made without those memories.
 
     # The lead keeps a memory from passing for a round.
-    lines = [f"Memory: {text}" for text in system.recall(past.cue(), config.retrieval.k)]
+    recalled = system.recall(past.cue(), config.retrieval.k)
+    lines = [f"Memory: {_without_rounds_before(oldest, text)}" for text in recalled]
     state = {"system": system.state(), "through": through, "failure": failure}
     return Recollection(past.window(len(past.history) - through), lines, state)
+
+
+def block_size(config: MemoryConfig, length: int) -> int:
+    """How many rounds are written at a time. A block must fit into the window's older part."""
+    return max(1, min(config.block, length - config.recent))
+
+
+def _without_rounds_before(oldest: int, text: str) -> str:
+    """A-MEM keeps a block word for word, and its first rounds leave the window before its last."""
+    return re.sub(
+        r"\nR(\d{1,9}): You=.*(?=\n)", lambda line: line[0] * (int(line[1]) >= oldest), text
+    )

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, create_model
 
 from cooptune.memory.asking import Asker
+from cooptune.memory.calibration.methods import MOST_MEMORIES
 from cooptune.memory.config import SystemConfig
 from cooptune.memory.forms import Sentence, Strict, Word, stage_prompt
 from cooptune.memory.systems.interface import ResumableSystem, as_text, nearest
@@ -84,10 +85,11 @@ class AMem(ResumableSystem):
         return [self.notes[place] for place in nearest(query, texts, k, self._config.encoder)]
 
     def recall(self, query: str, k: int) -> list[str]:
-        """The nearest notes, and up to as many again of those that they link to, newest first."""
+        """The nearest notes, and up to as many again: the newest of those that they link to."""
         found = {note.number: note for note in self._nearest(query, k)}
         links = {link for note in found.values() for link in note.links} - found.keys()
-        linked = [note.number for note in self.notes if note.number in links][-k:]
+        room = max(0, min(k, MOST_MEMORIES - len(found)))
+        linked = [note.number for note in reversed(self.notes) if note.number in links][:room]
         return [note.shown_text for note in self.notes if note.number in (*found, *linked)]
 
 

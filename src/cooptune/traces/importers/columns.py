@@ -157,6 +157,9 @@ class Columns:
             values["id"] = f"{values['id']}/p{player + 1}"
         for exchange in exchanges(values, self._config.turns == "all", notes):
             trace = self._trace(exchange)
+            if not trace.response and {trace.game, trace.id.casefold()} & {"total", "totals"}:
+                notes["rows of totals"] += 1
+                continue
             if not self._moves.settle(trace, self.games.get(trace.game or "")):
                 notes[UNKNOWN_SCALE] += 1
             yield trace
