@@ -43,6 +43,7 @@ nav:
       - evaluation.md
       - studies.md
       - memory.md
+      - memory-benchmarks.md
       - servers.md
       - publishing.md
       - python.md

@@ -55,6 +55,7 @@ it starts a comment, so quote it; and a key that is given twice is an error.
 | `seeds`, `rounds`, `opening`, `epochs`, `accumulation` | 100,000 each |
 | Matches in a run, and rounds in all of them | 1,000,000 and 100,000,000 |
 | `max_seeds`, `training_seeds`, `lora.r` | 10,000, 1,000 and 16,384 |
+| `talk.turns`; `partners.groups`, whose tables each count their rounds | 10; 100 |
 | A YAML file | 1 MB, and 500,000 values with its aliases expanded |
 
 `python docs/write_settings.py` writes this page from the config models.

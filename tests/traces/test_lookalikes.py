@@ -68,8 +68,6 @@ def test_requests_are_joined_with_care(tmp_path):
 
 def test_a_row_of_totals_is_no_trace(tmp_path, caplog):
     path = tmp_path / "log.csv"
-    path.write_text(
-        "game,round,response\ntrust,2,I think of the long\u00a0term.\nTotal,2,\n", "utf-8"
-    )
+    path.write_text("game,round,response\ntrust,2,I think of the future.\nTotal,2,\n", "utf-8")
     assert [row["forward"] for row in cooptune.score(path)] == [1]
     assert "rows of totals" in caplog.text

@@ -111,9 +111,11 @@ class PlayConfig(Settings):
     def _fits_in_memory(self) -> Self:
         factors: tuple[Sized, ...] = (*self.sides(), self.games, self.history, self.labels)
         matches = self.seeds * (1 + len(self.variations)) * math.prod(map(len, factors))
-        if matches > MOST_MATCHES or matches * (self.opening + self.rounds) > MOST_ROUNDS_IN_ALL:
+        tables = max((arm.partners or self.partners).groups for arm in self.all_arms().values())
+        rounds = (self.opening + self.rounds) * tables
+        if matches > MOST_MATCHES or matches * rounds > MOST_ROUNDS_IN_ALL:
             raise ValueError(
-                f"That is {count(matches, 'match')} of {self.opening + self.rounds:,} rounds. "
+                f"That is {count(matches, 'match')} of {rounds:,} rounds. "
                 f"A run holds at most {MOST_MATCHES:,} matches and {MOST_ROUNDS_IN_ALL:,} rounds, "
                 "so share the seeds among folders with first_seed"
             )

@@ -83,6 +83,10 @@ def _scorecard(tournament: Tournament, headline: str, warnings: list[str]) -> st
         "A score is the mean payoff, from 0% for the least that a game pays to 100% for the most."
     )
     notes = [legend, *(f"Warning: {warning}" for warning in warnings)]
-    lines = [*textwrap.wrap(headline, WIDTH), "", *aligned(cells, text_columns=(1,))]
+    lines = [
+        *textwrap.wrap(headline, WIDTH, break_on_hyphens=False),
+        "",
+        *aligned(cells, text_columns=(1,)),
+    ]
     lines += [line for note in notes for line in textwrap.wrap(note, WIDTH)]
     return "".join(f"{line}\n" for line in lines)
