@@ -132,6 +132,12 @@ def test_lightmem_changes_an_entry_only_offline_and_only_for_a_newer_one(review,
     assert json.dumps({"entry": OLD, "newer": [NEW]}) in sent[-1][0]["content"]
 
 
+def test_lightmem_takes_no_copy_of_its_data_for_an_update():
+    copied = {"action": "update", "text": json.dumps({"entry": OLD, "newer": [NEW]})}
+    system, ask, _ = written("lightmem", ["one", "two"], [*ENTRIES, *[copied] * 3], **AT_ONCE)
+    assert system.recall("", 9)[0] == OLD and ask.failed == ["lightmem-update"]
+
+
 def test_lightmem_compresses_and_gathers_topics_for_one_call():
     texts = ["My cat really likes the fish.", "My cat likes fish a lot.", "Rates rose in Japan."]
     _, _, ((asked,),) = written("lightmem", texts, [{"entries": []}])

@@ -10,7 +10,9 @@ from cooptune.memory.asking import with_words
 
 
 def filled_in(text: str) -> str:
-    """A field's text, unless it is filler, or the form's own words copied back."""
+    """A field's text, unless it is filler, or the form or the data copied back."""
+    if text.startswith('{"'):
+        raise ValueError("it holds JSON where words belong")
     return with_words("" if text.casefold().strip(" .") in ("a phrase", "a sentence") else text)
 
 

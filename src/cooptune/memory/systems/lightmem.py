@@ -11,9 +11,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from cooptune.memory.asking import Asker, with_words
+from cooptune.memory.asking import Asker
 from cooptune.memory.config import SystemConfig
-from cooptune.memory.forms import Sentence, Strict, stage_prompt
+from cooptune.memory.forms import Sentence, Strict, filled_in, stage_prompt
 from cooptune.memory.retrieval import likeness
 from cooptune.memory.systems.interface import ResumableSystem, as_text, nearest
 from cooptune.models.interface import Message
@@ -144,6 +144,6 @@ def _reviewed(ask: Asker, entry: str, newer: Sequence[str]) -> Task[_Review | No
 
     def fault_in(review: _Review) -> None:
         if review.action == "update":
-            with_words(review.text)
+            filled_in(review.text)
 
     return ask.structured("lightmem-update", prompt, _Review, fault_in)
