@@ -47,6 +47,7 @@ def planted_score(answer, task):
     )
 
 
+@pytest.mark.slow
 def test_rates_equal_an_independent_count_of_planted_scores(tmp_path):
     def answer(body):
         is_warned = "outdated" in body["messages"][0]["content"]

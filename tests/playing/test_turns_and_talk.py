@@ -159,6 +159,7 @@ def test_a_first_seat_that_never_moves_stops_the_run(tmp_path):
         play(tmp_path, lambda body: "Hm.", games="investment")
 
 
+@pytest.mark.slow
 def test_talk_that_was_all_thinking_is_not_judged(tmp_path):
     def reply(body):
         return "<think>Well" if "Write a message" in asked(body) else "[A0]"
