@@ -58,7 +58,7 @@ class MemAdapterConfig(Settings):
     """Stage 3: answer within those instructions."""
     checked: bool = True
     """Stage 3 gives a support trace as JSON, which is checked. `false` answers in plain text, as
-    its authors do, and suits a small model. That is the default of `persistbench`."""
+    its authors do. That is the default of `persistbench`."""
 
 
 class SystemConfig(Settings):

@@ -60,10 +60,7 @@ def _about_the_arm(run: Run, card: Scorecard, usual: set[str]) -> Iterator[Step]
     if any(each.was_silent for each in comparisons):
         yield Step("Raise `talk.max_new_tokens`, in a new folder, so that messages get written.")
     elif any(each.is_unmeasured for each in comparisons):
-        yield Step(
-            "Use a stronger or a served model, which the memory policy's stages need. MemAdapter "
-            "asks less of one with `--set memory.memadapter.checked=false`."
-        )
+        yield Step("Use a stronger or a served model, which the memory policy's stages need.")
     elif all(each.nothing_to_cure for each in comparisons) and "harmful" not in usual:
         if all(each.history_seen == each.condition.history_length for each in comparisons):
             yield Step("Find where the base fails: `cooptune study sweep` tries longer histories.")
