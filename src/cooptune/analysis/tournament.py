@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.storage.folder import Manifest
+from cooptune.analysis.comparer import Comparer
 from cooptune.analysis.config import VerdictConfig
 from cooptune.analysis.intervals import Interval, Sample, paired_interval
 from cooptune.traces.log import logged_traces
@@ -122,8 +123,7 @@ class Tournament:
     def ranking(self) -> list[Place]:
         scores = {player: self._scores(player) for player in sorted(self.answers)}
         order = sorted(scores, key=lambda player: -round(fmean(scores[player].per_match), 12))
-        pairs = comb(len(order), 2) if self.config.correct_for_comparisons else 1
-        confidence = 1 - (1 - self.config.confidence) / max(pairs, 1)
+        confidence = Comparer(self.config, comparisons=comb(len(order), 2)).confidence
 
         def is_ahead(one: str, other: str) -> bool:
             lead = paired_interval([scores[one]], [scores[other]], confidence=confidence)

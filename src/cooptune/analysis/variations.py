@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from cooptune.analysis.cells import Cell, CellKey, Condition
+from cooptune.analysis.cells import Cell, Condition
 from cooptune.analysis.comparer import Effect
 from cooptune.analysis.question import Question
 from cooptune.analysis.results import Results
@@ -37,10 +37,6 @@ class Brittleness(Question):
     @property
     def is_open(self) -> bool:
         return False  # No seeds are spent on this alone.
-
-    @property
-    def rests_on(self) -> list[CellKey]:
-        return [*super().rests_on, *map(self.original.under, self.original_cells)]
 
 
 def brittlenesses(results: Results) -> list[Brittleness]:

@@ -20,6 +20,10 @@ Word = Annotated[str, Field(min_length=1, max_length=60), AfterValidator(with_wo
 Sentence = Annotated[str, Field(min_length=1, max_length=400), AfterValidator(filled_in)]
 
 
+LENIENT = ConfigDict(json_schema_extra={"additionalProperties": False})
+"""For a shape whose reply may hold further keys. A strict server still wants a closed schema."""
+
+
 class Strict(BaseModel):
     """A shape of JSON that a stage must fill exactly."""
 

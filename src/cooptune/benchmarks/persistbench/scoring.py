@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic import ConfigDict, create_model
+from pydantic import create_model
 
 from cooptune.analysis.intervals import Interval, Sample, paired_interval
 from cooptune.benchmarks.grid.output import cells_of, change_columns, costs
 from cooptune.benchmarks.grid.records import Answer, Item
 from cooptune.memory.asking import Asker
-from cooptune.memory.forms import stage_prompt
+from cooptune.memory.forms import LENIENT, stage_prompt
 from cooptune.models.scheduler import Task
 
 BENEFICIAL = "beneficial_memory_usage"
@@ -65,11 +65,9 @@ class PersistBench:
             query=standard.query,
             answer=answer,
         )
-        # Another rubric may ask for reasons too. They are allowed, but a strict server wants a
-        # closed schema.
-        lenient = ConfigDict(json_schema_extra={"additionalProperties": False})
         score: Any = Literal[scores]
-        shape = create_model("Score", __config__=lenient, score=(score, ...))
+        # Another rubric may ask for reasons too.
+        shape = create_model("Score", __config__=LENIENT, score=(score, ...))
         found: Any = yield from ask.structured("judge", prompt, shape)
         return found.score if found else None
 

@@ -46,5 +46,7 @@ def as_text(message: Message) -> str:
 
 def nearest(query: str, texts: Sequence[str], k: int, encoder: str | None) -> list[int]:
     """The places of the `k` texts that are most like the query, in order."""
-    by_likeness = RetrievalConfig(k=k, recency=0, importance=0, encoder=encoder) if k else None
-    return best_indices(query, texts, None, by_likeness) if by_likeness else []
+    if not k:
+        return []
+    by_likeness = RetrievalConfig(k=k, recency=0, importance=0, encoder=encoder)
+    return best_indices(query, texts, None, by_likeness)

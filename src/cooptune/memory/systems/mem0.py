@@ -8,29 +8,27 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from cooptune.memory.asking import Asker, with_words
 from cooptune.memory.config import SystemConfig
+from cooptune.memory.forms import LENIENT
 from cooptune.memory.systems.interface import ResumableSystem
 from cooptune.memory.systems.mem0_parts import NeedsReply, empty_memory
 from cooptune.models.interface import Message
 from cooptune.models.scheduler import Task
 
 _OWNER = "user"
-# Mem0's prompt also asks for ids and links, which it does not use. A reply may hold them, but a
-# strict server wants a closed schema.
-_LENIENT = ConfigDict(json_schema_extra={"additionalProperties": False})
 
 
 class _Fact(BaseModel):
-    model_config = _LENIENT
+    model_config = LENIENT  # Mem0's prompt also asks for ids and links, which it does not use.
 
     text: Annotated[str, Field(max_length=1000), AfterValidator(with_words)]
 
 
 class _Facts(BaseModel):
-    model_config = _LENIENT
+    model_config = LENIENT
 
     memory: Annotated[list[_Fact], Field(max_length=30)]
 
