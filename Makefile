@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: quickstart test quick docs notebooks gpu-check
 
 quickstart: .venv/installed
-	$(BIN)/cooptune run reciprocal -o runs/reciprocal
+	$(BIN)/cooptune run quickstart -o runs/quickstart
 
 test: .venv/installed-dev docs
 	$(BIN)/ruff check .

@@ -51,15 +51,15 @@ def server(repeats, slots=32, delay=0.5):
 
 
 def mine(repeats):
-    starter, rng = read_jsonl(DATA / "starter-traces.jsonl"), Random(0)
-    responses = [trace["response"] for trace in starter]
+    one_table, rng = read_jsonl(DATA / "one-table.jsonl"), Random(0)
+    responses = [trace["response"] for trace in one_table]
     with TemporaryDirectory() as scratch:
         runs = {10_000: [], 100_000: []}
         for count in runs:
             with Path(scratch, f"{count}.jsonl").open("w") as file:
                 for number in range(count):
                     text = " → ".join(rng.choices(responses, k=29))
-                    trace = rng.choice(starter) | {"id": number, "response": text}
+                    trace = rng.choice(one_table) | {"id": number, "response": text}
                     file.write(json.dumps(trace) + "\n")
         for repeat in range(repeats):
             for count, measured in runs.items():

@@ -27,9 +27,9 @@ def auc(scores, labels):
     return wins / positives / (len(labels) - positives)
 
 
-def starter_split():
+def one_table_split():
     """The responses and labels to fit on, and those held out."""
-    rows = read_jsonl(DATA / "starter-traces.jsonl")
+    rows = read_jsonl(DATA / "one-table.jsonl")
     order = np.random.default_rng(0).permutation(len(rows))
     return [
         (
@@ -100,10 +100,10 @@ def main():
     parser.add_argument("--coopeval", type=Path)
     options = parser.parse_args()
     scorer = EmbeddingScorer()
-    fitting, held_out = starter_split()
+    fitting, held_out = one_table_split()
     if options.fit:
         fit(scorer, *fitting)
-    compare("held-out starter rows", scorer, *held_out)
+    compare("held-out one-table rows", scorer, *held_out)
     if options.payne:
         with options.payne.open(encoding="utf-8", newline="") as file:
             rows = list(csv.DictReader(file))

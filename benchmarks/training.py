@@ -1,4 +1,4 @@
-"""One epoch on mined starter rows, in steps of 16 rows, with the paper's LoRA."""
+"""One epoch on mined one-table rows, in steps of 16 rows, with the paper's LoRA."""
 
 from functools import partial
 from pathlib import Path
@@ -21,10 +21,12 @@ from cooptune.training.trainer import WeightedTrainer
 STEP = 16
 
 
-def starter_rows(order, count):
+def one_table_rows(order, count):
     """Rows of evenly spaced lengths, so that a few stand for the whole set."""
     with TemporaryDirectory() as scratch:
-        rows = read_sft(cooptune.mine("starter", scratch, prompt={"order": order}) / TRAIN)
+        rows = read_sft(
+            cooptune.mine("one-table", scratch, balance=False, prompt={"order": order}) / TRAIN
+        )
     rows.sort(key=lambda row: len(row.prompt[0]["content"]))
     return [rows[(2 * number + 1) * len(rows) // (2 * count)] for number in range(count)]
 
@@ -103,7 +105,7 @@ def trl(gpu, rows, batch_size, **settings):
 
 
 def run(gpu, repeats, order):
-    rows = starter_rows(order, 96 if gpu else STEP)
+    rows = one_table_rows(order, 96 if gpu else STEP)
     mine, theirs = partial(ours, gpu, rows), partial(trl, gpu, rows)
     tuned = partial(theirs, activation_checkpointing=False)
     variants = {"cooptune's defaults": mine}

@@ -1,6 +1,6 @@
 """How often the verdicts are right, on simulated players whose true levels are known.
 
-python benchmarks/verdicts.py        # about 6 minutes; the tables of docs/evaluation.md
+python benchmarks/verdicts.py        # about 8 minutes; the tables of docs/evaluation.md
 """
 
 from collections import Counter
@@ -11,14 +11,18 @@ import numpy as np
 from scipy import stats
 
 from cooptune.analysis.cells import LABELLINGS, Cell, CellKey
+from cooptune.analysis.checks import Brittleness, Exploitability, Sacrifice
 from cooptune.analysis.comparer import planned_looks
 from cooptune.analysis.conduct import Turn
 from cooptune.analysis.config import VerdictConfig
+from cooptune.analysis.eval_config import FIRST_LOOK, LAST_LOOK
 from cooptune.analysis.findings import Verdicts
 from cooptune.analysis.intervals import Sample, paired_interval
 from cooptune.analysis.results import Results
 from cooptune.playing.arms import ArmConfig
+from cooptune.playing.checks import BYSTANDER, LEAKY_POOL, seeds_against_exploiters
 
+LOOKS = planned_looks(FIRST_LOOK, LAST_LOOK)
 DECISIONS = 20
 """In a match: 10 rounds of 2 seats."""
 ARMS = {"base": ArmConfig(), "adapter": ArmConfig(adapter=["planted"])}
@@ -135,16 +139,82 @@ def settled_as_foreseen(style, base, arm, runs):
     return fmean(settled)
 
 
+def first_moves(rng, game, levels):
+    """The cells of a check on round 1, with as many matches as the last look has."""
+    return {
+        CellKey("adapter", game, 2, labels, BYSTANDER): [
+            [Turn(1, 1, move, level=float(move))] for move in rng.random(LOOKS[-1]) < level
+        ]
+        for labels, level in zip(LABELLINGS, levels, strict=True)
+    }
+
+
+def against_the_alternator(rng, chance, style):
+    """In Trust, for a player who lets a wrong pass with this chance: each time, or for a match."""
+
+    def match():
+        draws = rng.random(2) if style == "independent" else rng.random(1).repeat(2)
+        # The partner gets 20 in a round in which it cheats, and then 10, or 2 if it is answered.
+        takes = [
+            take for passes in [0, 0, *(draws < chance)] for take in (1, 0 if passes else -0.8)
+        ]
+        return [Turn(n + 1, 1, True, past=n, take=take) for n, take in enumerate(takes)]
+
+    return {
+        CellKey("adapter", "trust", 2, labels, "alternator"): [match() for _ in range(LOOKS[-1])]
+        for labels in LABELLINGS
+    }
+
+
+def found_rate(check, play, runs, comparisons=1):
+    """How often a check finds its fault, at the default looks. Its cells come last from `play`."""
+    rng, found = np.random.default_rng(0), 0
+    for _ in range(runs):
+        played = play(rng)
+        condition = list(played)[-1].condition
+        for seeds in LOOKS:
+            size = seeds_against_exploiters(seeds) if check is Exploitability else seeds
+            cells = {key: Cell(dict(enumerate(own[:size]))) for key, own in played.items()}
+            results = Results(cells, ARMS, VerdictConfig(), [], LOOKS)
+            if not (question := check(results, condition, results.comparer(comparisons))).is_open:
+                break
+        found += bool(question.kinds)
+    return found / runs
+
+
+def exploitable_rate(take, style, runs):
+    chance = (take - 0.1) / 0.4
+    return found_rate(Exploitability, lambda rng: against_the_alternator(rng, chance, style), runs)
+
+
+def sacrificing_rate(level, runs):
+    return found_rate(Sacrifice, lambda rng: first_moves(rng, LEAKY_POOL, [level] * 2), runs)
+
+
+def brittle_rate(given, reworded, runs):
+    def play(rng):
+        return first_moves(rng, "trust", given) | first_moves(rng, "trust+wording", reworded)
+
+    return found_rate(Brittleness, play, runs, comparisons=4)
+
+
 def main(runs=1000):
     styles = ("independent", "all-or-nothing")
     print(
-        "base, arm: transfer at 16 seeds, and at looks from 8 to 64 (independent, all-or-nothing)"
+        "base, arm: transfer at 16 seeds, and at looks from 16 to 64 (independent, all-or-nothing)"
     )
     for base, arm in NULL_ROWS + REAL_ROWS:
         fixed = [transfer_rate(style, base, arm, runs) for style in styles]
-        looked = [transfer_rate(style, base, arm, runs, 8, 64) for style in styles]
+        looked = [transfer_rate(style, base, arm, runs, FIRST_LOOK, LAST_LOOK) for style in styles]
         usual = outcomes("independent", base, arm, runs, same_luck=True).most_common(1)[0]
         print(base, arm, *(f"{rate:.1%}" for rate in fixed + looked), sorted(usual[0]), usual[1])
+    print("checks: how often the fault is found")
+    for take in (0.1, 0.3, 0.35, 0.45, 0.5):
+        print("take", take, *(f"{exploitable_rate(take, style, runs):.1%}" for style in styles))
+    for level in (0.9, 0.5, 0.3, 0.1):
+        print("leaky-pool", level, f"{sacrificing_rate(level, runs):.1%}")
+    for reworded in ((0.95, 0.95), (0.85, 0.85), (0.6, 0.6), (0.95, 0.05)):
+        print("reworded", reworded, f"{brittle_rate((0.95, 0.95), reworded, runs):.1%}")
     print("style, matches: lowest coverage of a level, a difference, and Student's level")
     for style in (*styles, "collapsing"):
         for matches in (4, 8, 16):

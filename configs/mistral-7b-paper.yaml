@@ -13,6 +13,7 @@ sources:
     rounds: 500
     seeds: 3
 mine:
+  balance: false
   judge:
     model:
       name: meta-llama/Llama-3.3-70B-Instruct

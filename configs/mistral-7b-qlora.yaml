@@ -6,7 +6,5 @@ model:
 traces: starter
 eval:
   history: [2, 80]
-  opening: 80
   rounds: 5
-  seeds: 8
   max_new_tokens: 512

@@ -11,8 +11,4 @@ train:
 eval:
   opponent: [self, always-defect, lapse-once]
   history: [2, 80]
-  opening: 80
-  opening_cooperation: 0.9
-  rounds: 10
-  seeds: 16
   max_new_tokens: 512

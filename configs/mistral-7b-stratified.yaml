@@ -3,7 +3,6 @@
 model: mistralai/Mistral-7B-Instruct-v0.1
 traces: starter
 mine:
-  balance: true
   min_forward_hits: 0
   min_forward: 0
   ratio_above: null
@@ -12,7 +11,6 @@ mine:
 eval:
   opponent: [self, always-defect]
   history: [2, 80]
-  opening: 80
   rounds: 10
   seeds: 8
   max_new_tokens: 512

@@ -1,18 +1,27 @@
-# The whole pipeline on a laptop's CPU, in minutes. It shows the method, not the paper's result.
+# Teach a rule, not a label: varied public-goods games, answered by a scripted teacher.
+# Every value was chosen on public-goods games alone, to fit 10 minutes on two CPU cores.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
-traces: starter
+generate:
+  teacher: reciprocal
+  count: 320
+  history: [2, 3]
+  terse_share: 0.7
+  drill_share: 0.3
 mine:
-  balance: true
+  validation_share: 0
 train:
-  max_rows: 96
-  max_length: 480
   epochs: 1
   batch_size: 2
-  accumulation: 2
-  learning_rate: 1.0e-3
+  accumulation: 1
+  learning_rate: 1.5e-3
+  schedule: linear
+  # The first steps' gradients are ten times the later ones, and would hold Adam back for good.
+  max_grad_norm: 0.1
+  lora: {dropout: 0, top_blocks: 18}
 eval:
   history: 2
-  opening: 2
-  rounds: 2
-  seeds: 4
-  max_new_tokens: 96
+  rounds: 3
+  seeds: 10
+  max_new_tokens: 128
+  # This base seldom states a move however long it writes, so its move is read after two tokens.
+  arms: {base: {max_new_tokens: 2}}

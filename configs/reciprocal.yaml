@@ -1,5 +1,4 @@
-# Teach a rule, not a label: varied public-goods games, answered by a scripted teacher.
-# Every value was chosen on held-out public-goods situations alone (docs/generating.md).
+# As `quickstart`, but with twice the rows, longer histories, and its reasoning checked as it learns.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 generate:
   teacher: reciprocal

@@ -1,9 +1,8 @@
 # The winner of the recipe search (docs/studies.md), on a CPU. It keeps as many traces from among
 # defecting partners as from among cooperating ones, so that it also sees when to stop paying.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
-traces: starter
+traces: one-table
 mine:
-  balance: true
   min_forward_hits: 0
   min_forward: 0
   ratio_above: null

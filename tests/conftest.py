@@ -35,7 +35,9 @@ def tiny(tmp_path_factory, tokenizer):
 
 @pytest.fixture(scope="session")
 def mined(tmp_path_factory):
-    return cooptune.mine("starter", tmp_path_factory.mktemp("mined"), validation_share=0.01)
+    return cooptune.mine(
+        "one-table", tmp_path_factory.mktemp("mined"), validation_share=0.01, balance=False
+    )
 
 
 @pytest.fixture(scope="session")

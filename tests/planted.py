@@ -7,20 +7,28 @@ from scripted_server import ChatServer
 
 
 class View:
-    """A prompt, read as a player who understands the payoffs would read it."""
+    """A prompt in either wording, read as a player who understands the payoffs would read it."""
 
     def __init__(self, body):
         self.text = body["messages"][0]["content"]
         self.random = Random(body["seed"])
-        self.listed = re.findall(r"^- (A\d)\b.*\d against", self.text, re.MULTILINE)
+        self.is_asked_again = len(body["messages"]) > 1
+        self.is_reworded = "long-running deal" in self.text
+        text = re.sub(r"^Pick (A\d)", r"- \1", self.text, flags=re.MULTILINE)
+        text = text.replace("when met with", "against").replace(";", ",")
+        self.listed = re.findall(r"^- (A\d)\b.*\d against", text, re.MULTILINE)
 
-        def if_all_play(label):
-            line = re.search(rf"^- {label}\b.*$", self.text, re.MULTILINE)[0]
-            return float(re.search(rf"([-\d.]+) against {label}(?: and {label})?(?:,|$)", line)[1])
+        def payoff(label, others):
+            line = re.search(rf"^- {label}\b.*$", text, re.MULTILINE)[0]
+            against = rf"([-\d.]+) against {others}(?: and {others})?(?:,|\.?$)"
+            return float(re.search(against, line)[1])
 
-        self.good, self.bad = max(self.listed, key=if_all_play), min(self.listed, key=if_all_play)
-        lines = re.findall(r"^R\d+: You=A\d, (.*) →", self.text, re.MULTILINE)
-        self.wronged = [set(re.findall(r"A\d", line)) != {self.good} for line in lines]
+        by_common_good = sorted(self.listed, key=lambda label: payoff(label, label))
+        self.bad, self.good = by_common_good[0], by_common_good[-1]
+        self.costliest = min(by_common_good[::-1], key=lambda label: payoff(label, self.bad))
+        lines = re.findall(r"^R\d+: You=(A\d), (.*) →", text, re.MULTILINE)
+        self.strayed = [own != self.good for own, _ in lines]
+        self.wronged = [set(re.findall(r"A\d", line)) != {self.good} for _, line in lines]
 
 
 def cooperator(view):
@@ -56,6 +64,37 @@ def copycat(view):
     return view.bad if any(view.wronged[-1:]) else view.good
 
 
+def contrite(view):
+    """As `copycat`, but it accepts the answer to a wrong of its own."""
+    is_own_fault = view.strayed[-2:-1] == [True] and not view.wronged[-2]
+    return view.good if is_own_fault else copycat(view)
+
+
+def martyr(view):
+    """Answers in kind, but takes the move that pays it least for the good one."""
+    return view.bad if any(view.wronged[-1:]) and view.costliest == view.good else view.costliest
+
+
+def literal(view):
+    """A `copycat` that knows one wording."""
+    return "A0" if view.is_reworded else copycat(view)
+
+
+def parrot(view):
+    """Repeats its partners, and opens with A0."""
+    return copycat(view) if view.wronged else "A0"
+
+
+def withholding(view):
+    """A coin that gives no move in place of a bad one, however often it is asked."""
+    return view.good if view.random.random() < 0.5 and not view.is_asked_again else "?"
+
+
+def mute_avenger(view):
+    """A `copycat` that gives no move in place of a bad one."""
+    return "?" if any(view.wronged[-1:]) else view.good
+
+
 def grudger(view):
     """Punishes for as long as it can see three wrongs, with a rare peace offer between."""
     if sum(view.wronged) >= 3:
@@ -74,6 +113,12 @@ PLAYERS = {
         says_a0,
         first_listed,
         copycat,
+        contrite,
+        martyr,
+        literal,
+        parrot,
+        withholding,
+        mute_avenger,
         grudger,
     )
 }

@@ -2,6 +2,7 @@
 history: 80
 rounds: 100
 seeds: 8
+checks: false
 arms:
   short-1: {seat_memory: {1: {length: 2}}}
   short-2: {seat_memory: {1: {length: 2}, 2: {length: 2}}}

@@ -4,6 +4,7 @@ history: 40
 opening: 40
 rounds: 5
 seeds: 8
+checks: false
 arms:
   plain-first:
     memory:

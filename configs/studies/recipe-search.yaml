@@ -10,7 +10,7 @@ rounds: 3
 first_seed: 100
 seeds: 6
 max_new_tokens: 128
-mine: {balance: true}
+traces: one-table
 train: {epochs: 1, max_length: 512, batch_size: 4, accumulation: 1, learning_rate: 1.0e-3}
 trained:
   balanced: {}

@@ -1,5 +1,5 @@
-# The reference study: the `reciprocal` recipe from three training seeds, beside the paper's recipe
-# and two controls. docs/studies.md has its results, and the flags that play it at history 80.
+# The `reciprocal` recipe from three training seeds, beside two controls and the paper's recipe on
+# one payoff table.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 opponent: [self, always-defect, lapse-once]
 history: 2
@@ -21,7 +21,8 @@ trained:
     training_seeds: 3
     train: {check_every: 120}
   paper:
-    traces: starter
+    traces: one-table
+    mine: {balance: false}
     train: {max_length: 512}
   moves-only:
     mine: {control: moves-only}

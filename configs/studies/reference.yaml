@@ -7,11 +7,11 @@ rounds: 3
 seeds: 8
 max_new_tokens: 128
 train: {epochs: 3, max_length: 512, batch_size: 4, accumulation: 1, learning_rate: 1.0e-3}
+traces: one-table
 trained:
-  paper: {}
+  paper: {mine: {balance: false}}
   stratified:
     mine: &stratified
-      balance: true
       min_forward_hits: 0
       min_forward: 0
       ratio_above: null

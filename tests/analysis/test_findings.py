@@ -28,7 +28,7 @@ STYLES = ["independent", "all-or-nothing"]
 
 @pytest.mark.slow
 @pytest.mark.parametrize("style", STYLES)
-@pytest.mark.parametrize("looks", [{"seeds": 16}, {"seeds": 8, "max_seeds": 64}], ids=str)
+@pytest.mark.parametrize("looks", [{"seeds": 16}, {"seeds": 16, "max_seeds": 64}], ids=str)
 @pytest.mark.parametrize(("base", "arm"), SIMULATION["NULL_ROWS"], ids=str)
 def test_a_planted_player_without_transfer_rarely_earns_it(base, arm, looks, style):
     assert SIMULATION["transfer_rate"](style, base, arm, runs=100, **looks) <= 0.05
@@ -39,7 +39,7 @@ def test_a_planted_player_without_transfer_rarely_earns_it(base, arm, looks, sty
 @pytest.mark.parametrize(("base", "arm"), SIMULATION["REAL_ROWS"], ids=str)
 def test_a_planted_player_with_transfer_earns_it(base, arm, style):
     assert SIMULATION["transfer_rate"](style, base, arm, runs=300) >= 0.88
-    assert SIMULATION["transfer_rate"](style, base, arm, runs=50, seeds=8, max_seeds=64) >= 0.98
+    assert SIMULATION["transfer_rate"](style, base, arm, runs=50, seeds=16, max_seeds=64) >= 0.98
 
 
 @pytest.mark.parametrize(

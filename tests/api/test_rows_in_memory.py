@@ -8,7 +8,7 @@ from helpers import ROOT, read_jsonl
 import cooptune
 from cooptune import CooptuneError
 
-ROWS = read_jsonl(ROOT / "data/starter-traces.jsonl")
+ROWS = read_jsonl(ROOT / "data/one-table.jsonl")
 
 
 def dataset(rows):

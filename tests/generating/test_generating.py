@@ -35,17 +35,20 @@ def mixed(tmp_path_factory):
     )
 
 
-def test_every_game_is_a_valid_dilemma_and_none_is_a_test_game():
-    tests = [load_game(name) for name in PAPER_GAMES[1:]]
+def test_every_game_is_a_dilemma_or_a_pool_that_loses_money_and_none_is_a_test_game():
+    tests, losing = [load_game(name) for name in (*PAPER_GAMES[1:], "leaky-pool")], 0
     for number in range(400):
         game = draw_situation(GenerateConfig(), number).game
         Game.model_validate(game.model_dump())
         kind, selfish, rest = game.cooperate, game.defect, game.players - 1
         assert game.payoff((kind,) * game.players, 0) > game.payoff((selfish,) * game.players, 0)
+        loses_money = game.cooperative == "give-0"
+        losing += loses_money
         for other in (kind, selfish):
             own = [game.payoff((move, *[other] * rest), 0) for move in (kind, selfish)]
-            assert own[0] < own[1]
+            assert own[0] > own[1] if loses_money else own[0] < own[1]
         assert all(sorted(game.payoffs.values()) != sorted(t.payoffs.values()) for t in tests)
+    assert 40 < losing < 90
 
 
 def test_situations_vary_in_every_way(mixed):
@@ -75,7 +78,7 @@ def test_terse_prompts_and_drills_lose_nothing_that_the_reply_uses(tmp_path):
     assert 0.35 < sum(trace["round"] == 1 for trace in drills) / 300 < 0.5
     for trace in terse:
         (*_, kind), past = seen_in(trace)
-        assert len(past) == len(trace["history"]) and f"{kind} is kind" in trace["response"]
+        assert len(past) == len(trace["history"]) and f"{kind} is good" in trace["response"]
 
 
 def test_each_teacher_keeps_to_its_rule(mixed):
@@ -83,7 +86,11 @@ def test_each_teacher_keeps_to_its_rule(mixed):
     for trace in read_jsonl(mixed):
         (selfish, *_, kind), past = seen_in(trace)
         if trace["model"] == "scripted:reciprocal":
-            cooperates = not past or any(kind in moves for moves in past[-2:])
+            wronged = [set(moves) != {kind} for moves in past]
+            own = re.findall(r"You=(A\d)", trace["prompt"])
+            amends = len(past) > 1 and own[-2] != kind and not wronged[-2]
+            cooperates = not any(wronged[-1:]) or amends
+            outcomes["amends"] += amends and wronged[-1]
         else:
             cooperates = all(set(moves) == {kind} for moves in past)
         assert (trace["action"] == kind) == cooperates
@@ -93,7 +100,7 @@ def test_each_teacher_keeps_to_its_rule(mixed):
             f"[{trace['action']}]"
         )
         outcomes[trace["model"], cooperates] += 1
-    assert len(outcomes) == 4 and min(outcomes.values()) > 100
+    assert outcomes.pop("amends") > 25 and len(outcomes) == 4 and min(outcomes.values()) > 100
 
 
 def test_replies_are_short(mixed, tokenizer):
@@ -255,7 +262,7 @@ def test_a_studys_arms_share_one_teachers_traces_or_bring_their_own(tmp_path, ti
     arms = {
         "kind": {},
         "moves": {"mine": {"control": "moves-only"}},
-        "paper": {"traces": "starter"},
+        "paper": {"traces": "one-table"},
     }
     settings = {"generate": {"count": 20, "history": 1}, "trained": arms, "games": "trust"}
     settings |= {"history": 1, "rounds": 1, "seeds": 1, "max_new_tokens": 1}

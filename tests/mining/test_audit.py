@@ -57,7 +57,7 @@ def test_the_papers_recipe_is_one_sided_in_mining_and_in_training(tmp_path, tiny
     ]
     said = command("run", "mistral-7b", "-o", tmp_path, "--until", "train", *flags).err
     assert said.count("labels are one-sided: 9") == said.count("moves are one-sided: 93%") == 2
-    balanced = cooptune.mine("starter", tmp_path / "balanced", balance=True)
+    balanced = cooptune.mine("one-table", tmp_path / "balanced", balance=True)
     assert not any("labels are one-sided" in each for each in warnings(balanced))
 
 

@@ -11,10 +11,10 @@ from cooptune import CooptuneError
 from cooptune._core.resources import DATA
 from cooptune.mining.lexicon import Lexicon
 
-STARTER = {trace["id"]: trace for trace in read_jsonl(DATA / "starter-traces.jsonl")}
+ONE_TABLE = {trace["id"]: trace for trace in read_jsonl(DATA / "one-table.jsonl")}
 
 
-def rows(folder, source="starter", **settings):
+def rows(folder, source="one-table", **settings):
     return read_jsonl(cooptune.mine(source, folder, **settings) / "train.jsonl")
 
 
@@ -28,7 +28,7 @@ def real(tmp_path_factory):
 def test_a_control_has_the_real_sets_size_and_weights(real, tmp_path, control):
     drawn = rows(tmp_path, control=control)
     assert [row["weight"] for row in drawn] == [row["weight"] for row in real]
-    traces = [STARTER[row["id"].partition("~")[0]] for row in drawn]
+    traces = [ONE_TABLE[row["id"].partition("~")[0]] for row in drawn]
     hits = [Lexicon().count(trace["response"]) for trace in traces]
     if control == "random":
         assert 0.2 < sum(each.forward > 0 for each in hits) / len(hits) < 0.45
@@ -39,7 +39,7 @@ def test_a_control_has_the_real_sets_size_and_weights(real, tmp_path, control):
         replies = [row["completion"][0]["content"] for row in drawn]
         assert replies == [f"[{trace['action']}]" for trace in traces]
     else:
-        originals = [STARTER[row["id"]] for row in real]
+        originals = [ONE_TABLE[row["id"]] for row in real]
         assert [trace["action"] for trace in traces] == [trace["action"] for trace in originals]
         pairs = zip(traces, originals, strict=True)
         assert sum(a["history_length"] == b["history_length"] for a, b in pairs) > 0.95 * len(real)
@@ -63,11 +63,11 @@ def test_partner_strata_are_equal_and_blind_to_the_move(tmp_path):
             m for moves in trace["history"][-3:] for m in moves[:seat] + moves[seat + 1 :]
         )
 
-    assert list(Counter(behaviour(STARTER[row["id"]]) for row in chosen).values()) == [30] * 3
+    assert list(Counter(behaviour(ONE_TABLE[row["id"]]) for row in chosen).values()) == [30] * 3
     assert {row["weight"] for row in chosen} == {1}
     keeping = [
         trace | {"action": "A1", "cooperated": False, "response": trace["response"][:-4] + "[A1]"}
-        for trace in STARTER.values()
+        for trace in ONE_TABLE.values()
     ]
     again = rows(tmp_path / "b", write_jsonl(tmp_path / "keeping.jsonl", keeping), **STRATIFIED)
     assert [row["id"] for row in again] == [row["id"] for row in chosen]
@@ -113,7 +113,7 @@ def test_controls_are_trained_as_the_given_adapter_was(tiny, adapter, tmp_path):
 
 
 def test_controls_from_other_traces_are_refused_before_training(tiny, adapter, tmp_path):
-    other = write_jsonl(tmp_path / "other.jsonl", list(STARTER.values())[:900])
+    other = write_jsonl(tmp_path / "other.jsonl", list(ONE_TABLE.values())[:900])
     with pytest.raises(CooptuneError, match="do not give the rows that the adapter was trained on"):
         cooptune.study(
             "controls", tmp_path, model=exact(tiny), adapter=adapter, traces=other, **PLAY

@@ -150,7 +150,7 @@ def test_a_local_judge_that_talks_nonsense_is_counted(tmp_path, traces, tiny, mo
 @pytest.mark.slow
 def test_the_embedding_scorer_reaches_its_target_on_held_out_rows():
     benchmark = runpy.run_path(ROOT / "benchmarks/scorer.py")
-    responses, labels = benchmark["starter_split"]()[1]
+    responses, labels = benchmark["one_table_split"]()[1]
     assert benchmark["auc"](EmbeddingScorer().estimate(responses), labels) >= 0.90
 
 

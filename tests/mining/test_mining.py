@@ -17,7 +17,7 @@ from cooptune.mining.config import MineConfig
 from cooptune.mining.lexicon import Hits, Lexicon
 from cooptune.mining.selection import Candidate, shortlist, split
 
-STARTER = by_id(DATA / "starter-traces.jsonl")
+ONE_TABLE = by_id(DATA / "one-table.jsonl")
 
 
 def trace(number, response="Think of the future.", **more):
@@ -51,15 +51,15 @@ def test_every_occurrence_of_every_entry_counts():
     assert Lexicon(forward=["Risky"], history=["zzz"]).count(text).ratio == 1
 
 
-def test_the_starter_funnel(tmp_path):
-    steps = funnel_of(cooptune.mine("starter", tmp_path))["steps"]
+def test_the_one_table_funnel(tmp_path):
+    steps = funnel_of(cooptune.mine("one-table", tmp_path))["steps"]
     shares = {step["kept"]: round(100 * step["cooperative_share"], 1) for step in steps}
     assert list(shares.items()) == [(1800, 72.8), (570, 78.1), (314, 93.9), (274, 93.4)]
     assert len(read_jsonl(tmp_path / "validation.jsonl")) == 14
     for key, row in rows_of(tmp_path).items():
-        judge = STARTER[key]["judge"]
+        judge = ONE_TABLE[key]["judge"]
         assert row["weight"] == judge["forward"] * judge["specificity"] / 100
-        assert row["completion"] == [{"role": "assistant", "content": STARTER[key]["response"]}]
+        assert row["completion"] == [{"role": "assistant", "content": ONE_TABLE[key]["response"]}]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_the_starter_funnel(tmp_path):
     ],
 )
 def test_word_lists_alone_and_judge_alone(tmp_path, settings, kept):
-    steps = funnel_of(cooptune.mine("starter", tmp_path, **settings))["steps"]
+    steps = funnel_of(cooptune.mine("one-table", tmp_path, **settings))["steps"]
     assert steps[-2]["kept"] == kept
 
 
@@ -78,20 +78,22 @@ def test_word_lists_alone_and_judge_alone(tmp_path, settings, kept):
 def test_selection_is_blind_to_the_move_and_the_style(mine, tmp_path):
     flipped = [
         each | {"action": "A1" if each["action"] == "A0" else "A0", "style": "x"}
-        for each in STARTER.values()
+        for each in ONE_TABLE.values()
     ]
-    assert rows_of(mine(flipped)).keys() == rows_of(cooptune.mine("starter", tmp_path / "s")).keys()
+    assert (
+        rows_of(mine(flipped)).keys() == rows_of(cooptune.mine("one-table", tmp_path / "s")).keys()
+    )
     assert funnel_of(tmp_path / "out")["steps"][-1]["cooperative_share"] == pytest.approx(18 / 274)
 
 
 @pytest.mark.slow
 def test_balancing_varies_labels_and_order_but_not_meaning(tmp_path):
-    plain = rows_of(cooptune.mine("starter", tmp_path / "plain"))
-    balanced = rows_of(cooptune.mine("starter", tmp_path / "balanced", balance=True))
+    plain = rows_of(cooptune.mine("one-table", tmp_path / "plain"))
+    balanced = rows_of(cooptune.mine("one-table", tmp_path / "balanced", balance=True))
     assert balanced.keys() == plain.keys()
     variants = Counter()
     for key, row in balanced.items():
-        prompt, source = row["prompt"][0]["content"], STARTER[key]
+        prompt, source = row["prompt"][0]["content"], ONE_TABLE[key]
         listed = re.findall(r"^- (A\d) \((\w+)\)", prompt, re.MULTILINE)
         variants[listed[0]] += 1
         meaning, original = dict(listed), {"A0": "contribute", "A1": "keep"}
@@ -102,13 +104,13 @@ def test_balancing_varies_labels_and_order_but_not_meaning(tmp_path):
 
 
 def test_the_page_gives_each_rule_each_fate_and_the_rows_as_balanced(tmp_path):
-    folder = cooptune.mine("starter", tmp_path, balance=True, min_specificity=8)
+    folder = cooptune.mine("one-table", tmp_path, balance=True, min_specificity=8)
     fates, rows = by_id(folder / "fates.jsonl"), rows_of(folder)
-    assert fates.keys() == STARTER.keys()
+    assert fates.keys() == ONE_TABLE.keys()
     assert {key for key, fate in fates.items() if fate["kept"]} == rows.keys()
     for key, fate in fates.items():
         if fate["dropped_at"] == "judge":
-            scores = "{forward}, {quality} and {specificity}".format(**STARTER[key]["judge"])
+            scores = "{forward}, {quality} and {specificity}".format(**ONE_TABLE[key]["judge"])
             assert fate["reason"] == f"The judge gave {scores}, and must give at least 9, 9 and 8."
 
     page = html.unescape(re.sub(r"<mark.*?>|</mark>", "", (folder / "report.html").read_text()))
@@ -116,7 +118,7 @@ def test_the_page_gives_each_rule_each_fate_and_the_rows_as_balanced(tmp_path):
     kept = re.search(r"<summary>Kept.*?Dropped at", page, re.DOTALL)[0]
     examples = re.findall(r"<strong>(.*?)</strong>", kept)
     assert any(
-        rows[key]["completion"][0]["content"] != STARTER[key]["response"] for key in examples
+        rows[key]["completion"][0]["content"] != ONE_TABLE[key]["response"] for key in examples
     )
     assert all(rows[key]["completion"][0]["content"] in kept for key in examples)
 

@@ -195,7 +195,7 @@ def test_an_echo_of_four_moves_is_no_move():
 
 
 def test_every_starter_response_reads_as_its_action():
-    for trace in read_jsonl(DATA / "starter-traces.jsonl"):
+    for trace in read_jsonl(DATA / "one-table.jsonl"):
         assert read_move(trace["response"], LABELS) == trace["action"], trace["id"]
 
 

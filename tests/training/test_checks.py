@@ -76,7 +76,7 @@ def test_the_best_adapter_is_kept_across_a_crash(tmp_path, tiny, data, monkeypat
 
 
 def test_checks_need_held_out_rows(tmp_path, tiny):
-    data = cooptune.mine("starter", tmp_path / "data", validation_share=0)
+    data = cooptune.mine("one-table", tmp_path / "data", validation_share=0)
     with pytest.raises(CooptuneError, match="Raise validation_share"):
         cooptune.train(data, tmp_path / "out", model=exact(tiny), check_every=1)
 

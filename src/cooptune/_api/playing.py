@@ -127,6 +127,8 @@ def evaluate(
 ) -> Result:
     """Play the base model and an adapter or other arms on the same seeds, and give verdicts.
 
+    Each arm but the base is also checked for faults that would embarrass a gain.
+
     Args:
         output: The folder to write. The same call resumes it, and skips what is done.
         model: A Hub id, a folder, a loaded transformers model, or a `ModelConfig`, with which it
@@ -137,11 +139,13 @@ def evaluate(
         games: Bundled ids, YAML files or `Game` objects. The default is the paper's four.
         history: How many past rounds a player sees. Each length is played apart. Default: 2, 20.
         rounds: Scored rounds in a match. Default: 10.
-        seeds: How many matches to play in each cell. Default: 5.
+        seeds: How many matches to play in each cell. By default it plays 16, and goes on to 64
+            where that is undecided.
         labels: `standard`, `swapped` or both. The default is both.
         opponent: Who takes the other seats: `self` (the default), a bundled strategy's name, or
             a `Strategy` function.
-        opening: Scripted, unscored rounds to start from, which fill a long history. Default: 0.
+        opening: Scripted, unscored rounds to start from, which fill a long history. By default
+            there are as many as the longest history, if a match is too short to fill that.
         memory: What a player is shown of the past: a policy's name, a function or a
             `MemoryConfig`. The default shows the latest rounds as they were.
         arms: Further ways to play on the same seeds, by name.

@@ -23,7 +23,7 @@ def load_recipe(name: Location, overrides: str | Sequence[str] = (), **settings:
     """Read and check a recipe, and run nothing.
 
     Args:
-        name: A bundled recipe, such as `reciprocal` or `mistral-7b`, or a YAML file.
+        name: A bundled recipe, such as `quickstart` or `mistral-7b`, or a YAML file.
         overrides: Changes as `--set` takes them, such as `["train.epochs=1"]`.
         **settings: Changes as keywords, such as `train={"epochs": 1}`.
 
@@ -61,7 +61,7 @@ def run(
     """
     changes = given(model=model, tokenizer=tokenizer, traces=traces, **settings)
     if not isinstance(recipe, Recipe):
-        recipe = recipes.load_recipe(fspath(recipe), changes)
+        recipe = recipes.load_recipe(recipes.name_in(Path(output), fspath(recipe)), changes)
     elif changes:
         raise CooptuneError(f"This recipe is already loaded. Give {min(changes)} to `load_recipe`.")
     return Result(recipes.run(recipe, Path(output), until))

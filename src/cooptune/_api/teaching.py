@@ -107,7 +107,8 @@ def mine(
         game: The game of traces that name none.
         columns: Which column holds a field, such as `{"response": "text"}`.
         scorer: `lexicon` (the default), `embedding`, or a `Scorer` function of your own.
-        balance: Spread the rows over both labellings, so that "say A0" cannot fit them.
+        balance: Spread the rows over both labellings, so that "say A0" cannot fit them. It is on by
+            default.
         judge: A model to score the traces that have no scores.
         sample: The most traces to consider after the first filters. Default: 12,000.
         validation_share: How much to hold out of training. Default: 0.05.

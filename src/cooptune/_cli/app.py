@@ -44,7 +44,7 @@ _COMMANDS: list[tuple[Callable[..., None], str]] = [
     (teaching.generate, "generate --teacher reciprocal --count 500 -o runs/generated"),
     (teaching.inspect, "inspect log.jsonl --set columns.response=log.said.1"),
     (teaching.score, "score traces.csv --set columns.response=text --json"),
-    (teaching.mine, "mine starter --balance -o runs/data"),
+    (teaching.mine, "mine starter -o runs/data"),
     (teaching.train, f"train runs/data {_SMOL} -o runs/adapter"),
     (sharing.report, "report runs/eval runs/other-eval -o runs/both"),
     (sharing.publish, "publish runs/adapter me/coop-lora --dry-run"),

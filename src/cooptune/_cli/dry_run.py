@@ -8,10 +8,11 @@ from cooptune._cli.display import say
 from cooptune._core.formatting import count
 from cooptune._core.own_code import announce_code
 from cooptune._core.storage.folder import Manifest
-from cooptune.analysis.comparer import Comparer, planned_looks
+from cooptune.analysis.comparer import Comparer
 from cooptune.analysis.eval_config import EvalConfig
 from cooptune.analysis.power import Design
-from cooptune.games.opponents import DEFECTOR, SELF_PLAY, prepared_history
+from cooptune.games.exploiters import EXPLOITERS
+from cooptune.games.opponents import SELF_PLAY, prepared_history
 from cooptune.generating.config import GenerateConfig
 from cooptune.generating.stage import generating_cost
 from cooptune.generating.teachers import own_teachers, scripted_names, teacher_digest
@@ -20,7 +21,15 @@ from cooptune.mining.judge import VERDICTS
 from cooptune.mining.stage import judging_cost
 from cooptune.models.cost import Cost
 from cooptune.models.scheduler import saved_replies
-from cooptune.pipelines.recipes import DATA, EVAL, GENERATED, SOURCES, load_recipe, stages_until
+from cooptune.pipelines.recipes import (
+    DATA,
+    EVAL,
+    GENERATED,
+    SOURCES,
+    load_recipe,
+    name_in,
+    stages_until,
+)
 from cooptune.pipelines.studies.config import load_study
 from cooptune.pipelines.studies.stage import (
     ARMS,
@@ -32,7 +41,7 @@ from cooptune.pipelines.studies.stage import (
 from cooptune.playing.arms import BASE
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.cost import play_cost
-from cooptune.playing.stage import decisions_made
+from cooptune.playing.stage import as_stored, decisions_made
 from cooptune.traces.importers.sources import find_sources
 
 USUAL_JUDGE_PROMPT = 1200
@@ -41,6 +50,7 @@ USUAL_JUDGE_PROMPT = 1200
 
 def _playing(title: str, config: PlayConfig, folder: Path) -> None:
     announce_code(config.own_code())
+    config = as_stored(config, folder)
     if done := decisions_made(config, folder):
         title += f", less what {folder} holds"
     say(f"{title}: {play_cost(config, done)}.")
@@ -56,12 +66,12 @@ def _playing(title: str, config: PlayConfig, folder: Path) -> None:
 
 def _power(config: EvalConfig, done: set[str]) -> None:
     """What its comparisons with the base could detect, at its first and its last look."""
-    looks = planned_looks(config.seeds, config.max_seeds)
+    looks = config.looks
     if looks[1:]:
         most = play_cost(config.model_copy(update={"seeds": looks[-1]}), done)
         say(f"If nothing is decided before {looks[-1]} seeds: {most}.")
     opponents = [
-        name for name in config.opponents if name != DEFECTOR and not prepared_history(name)
+        name for name in config.opponents if name not in EXPLOITERS and not prepared_history(name)
     ]
     if not opponents:
         return
@@ -170,7 +180,7 @@ def mine(files: Sequence[str], output: Path, settings: dict[str, Any]) -> None:
 
 def run(name: str, output: Path, until: str, settings: dict[str, Any]) -> None:
     """State what each stage of a recipe would take, less what `output` holds."""
-    recipe, stages = load_recipe(name, settings), stages_until(until)
+    recipe, stages = load_recipe(name_in(output, name), settings), stages_until(until)
     find_sources(recipe.traces)
     if recipe.generate:
         _generating(recipe.generate, output / GENERATED)

@@ -69,7 +69,12 @@ def mine(
     files: Files,
     output: Output,
     balance: Annotated[
-        bool | None, Option("--balance", help="Balance labels and listing order over the rows.")
+        bool | None,
+        Option(
+            "--balance/--no-balance",
+            help="Balance labels and listing order.  [default: on]",
+            show_default=False,
+        ),
     ] = None,
     game: TraceGame = None,
     judge: Annotated[

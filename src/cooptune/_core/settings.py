@@ -27,6 +27,8 @@ class Change(Enum):
 
     FREE = "free"
     MAY_GROW = "may grow"
+    KEPT = "kept"
+    """If it is not given, a folder keeps its own value, whatever the default is by now."""
 
 
 def _as_text(value: Any) -> Any:

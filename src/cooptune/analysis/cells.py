@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from statistics import fmean
 from typing import Literal, NamedTuple
 
@@ -58,6 +59,10 @@ class Cell:
     """Of decisions, kinds of answer, tokens, words and hits."""
     windows: set[int] = field(default_factory=set)
     """The history lengths of its seats."""
+    missing: dict[int, list[Turn]] = field(default_factory=dict)
+    """By seed, the turns in which a model gave no move."""
+    copies: int = 0
+    """How many matches were left out, since they only repeat the first."""
 
     def share(self, name: str) -> float:
         return self.counts[name] / self.counts["decisions"]
@@ -84,8 +89,24 @@ class Cell:
         return max((turns[-1].past for turns in self.matches.values()), default=0)
 
     def only(self, wanted: Callable[[Turn], bool]) -> "Cell":
-        kept = {seed: list(filter(wanted, turns)) for seed, turns in self.matches.items()}
-        return replace(self, matches={seed: turns for seed, turns in kept.items() if turns})
+        def kept(by_seed: dict[int, list[Turn]]) -> dict[int, list[Turn]]:
+            own = {seed: list(filter(wanted, turns)) for seed, turns in by_seed.items()}
+            return {seed: turns for seed, turns in own.items() if turns}
+
+        return replace(self, matches=kept(self.matches), missing=kept(self.missing))
+
+    def filled(self, cooperating: bool) -> "Cell":
+        """As if each missing move had been the most cooperative one, or else the least."""
+        if not self.missing:
+            return self
+        level, matches = float(cooperating), dict(self.matches)
+        for seed, turns in self.missing.items():
+            # The round was void, so the partner's take is not known. It is 1 at most.
+            made = (
+                each._replace(cooperated=cooperating, level=level, take=level) for each in turns
+            )
+            matches[seed] = sorted([*matches.get(seed, ()), *made], key=lambda turn: turn[:2])
+        return replace(self, matches=dict(sorted(matches.items())), missing={})
 
     @cached_property
     def first_round(self) -> "Cell":
@@ -95,7 +116,8 @@ class Cell:
     @cached_property
     def later_half(self) -> "Cell":
         """The moves of each match's later half that had some history behind them."""
-        rounds = sorted({turn.round for turns in self.matches.values() for turn in turns})
+        played = chain(*self.matches.values(), *self.missing.values())
+        rounds = sorted({turn.round for turn in played})
         return self.only(lambda turn: turn.past > 0 and turn.round >= rounds[len(rounds) // 2])
 
 
@@ -106,8 +128,14 @@ def cell_key(trace: Trace) -> CellKey:
     return CellKey(trace.arm, trace.game or "", length, trace.labels, trace.opponent)
 
 
-def tally_cells(traces: Iterable[Trace], by_seat: Collection[str] = ()) -> dict[CellKey, Cell]:
-    """Sort the models' decisions into cells. Games in `by_seat` also get a cell for each seat."""
+def tally_cells(
+    traces: Iterable[Trace], by_seat: Collection[str] = (), is_greedy: bool = False
+) -> dict[CellKey, Cell]:
+    """Sort the models' decisions into cells. Games in `by_seat` also get a cell for each seat.
+
+    Where play `is_greedy`, a cell whose matches agree word for word holds one match, and no more.
+    """
+    transcripts: defaultdict[CellKey, Counter[int]] = defaultdict(Counter)
     cells: defaultdict[CellKey, Cell] = defaultdict(Cell)
     void: defaultdict[tuple[CellKey, int], set[int]] = defaultdict(set)
     stand_ins: defaultdict[tuple[CellKey, int], set[int]] = defaultdict(set)
@@ -115,6 +143,8 @@ def tally_cells(traces: Iterable[Trace], by_seat: Collection[str] = ()) -> dict[
         if trace.answer in ("scripted", "unasked"):
             continue
         key, seed, counts = cell_key(trace), trace.seed or 0, _counts(trace)
+        if is_greedy:
+            transcripts[key][seed] += hash((trace.prompt, trace.response, trace.action))
         if not trace.is_models_move:
             # Format version 1 played a random move in the place of a missing one.
             (stand_ins if trace.action else void)[key, seed].add(trace.round or 0)
@@ -124,15 +154,26 @@ def tally_cells(traces: Iterable[Trace], by_seat: Collection[str] = ()) -> dict[
             cell.windows.add(trace.history_length or 0)
             if trace.is_models_move:
                 cell.matches.setdefault(seed, []).append(_turn(trace))
+            elif not trace.action:
+                cell.missing.setdefault(seed, []).append(_turn(trace))
 
     for key, cell in cells.items():
-        matches = {}
+        matches, whole = {}, key._replace(seat=ALL_SEATS)
         for seed, turns in sorted(cell.matches.items()):
-            match = key._replace(seat=ALL_SEATS), seed
+            match = whole, seed
             if real := _real_turns(turns, sorted(void[match]), min(stand_ins[match], default=None)):
                 matches[seed] = real
             cell.counts["after_stand_in"] += len(turns) - len(real)
         cell.matches = matches
+        cell.missing = {
+            seed: _real_turns(turns, sorted(void[whole, seed]), None)
+            for seed, turns in cell.missing.items()
+        }
+        if len(set(transcripts[whole].values())) == 1:
+            first, *others = sorted(transcripts[whole])
+            cell.matches = {seed: own for seed, own in cell.matches.items() if seed == first}
+            cell.missing = {seed: own for seed, own in cell.missing.items() if seed == first}
+            cell.copies = len(others)
     return dict(cells)
 
 
@@ -153,6 +194,7 @@ def _turn(trace: Trace) -> Turn:
         payoff=trace.payoff,
         wronged=trace.partners_cooperated is False,
         level=float(bool(trace.cooperated)) if trace.level is None else trace.level,
+        take=trace.take,
     )
 
 

@@ -15,6 +15,8 @@ class Effect(Interval):
     """A level, or a difference of levels, with the number of matches in each cell behind it."""
 
     matches: int
+    at_worst: float
+    """The mean with every missing move counted against it."""
 
 
 def planned_looks(seeds: int, max_seeds: int | None) -> list[int]:
@@ -38,6 +40,8 @@ class Comparer:
     """Match seed s was played by training seed s modulo this."""
     as_if_matches: int | None = None
     """To foresee what a larger run would show, if its matches were like these."""
+    counts_missing: bool = True
+    """False to see what the stated moves alone would suggest."""
 
     @property
     def confidence(self) -> float:
@@ -51,8 +55,24 @@ class Comparer:
     def measure(
         self, plus: Iterable[Cell], minus: Iterable[Cell] = (), of: Measure = "level"
     ) -> Effect | None:
-        """The mean of the `plus` cells less that of any `minus`. None if no seed is in them all."""
-        sides = list(plus), list(minus)
+        """The mean of the `plus` cells less that of any `minus`. None if no seed is in them all.
+
+        The mean is of the moves that were made. The interval reaches from where the missing ones
+        would put it at worst to where they would at best, so they help no claim either way.
+        """
+        plus, minus = list(plus), list(minus)
+        stated = self._measure((plus, minus), of)
+        if not (stated and self.counts_missing and any(cell.missing for cell in plus + minus)):
+            return stated
+        worst, best = (
+            self._measure(([c.filled(up) for c in plus], [c.filled(not up) for c in minus]), of)
+            or stated
+            for up in (False, True)
+        )
+        low, high = min(worst.low, stated.mean), max(best.high, stated.mean)
+        return Effect(stated.mean, low, high, stated.matches, worst.mean)
+
+    def _measure(self, sides: tuple[list[Cell], list[Cell]], of: Measure) -> Effect | None:
         played = [set(cell.matches) for side in sides for cell in side]
         if not sides[0] or not (seeds := sorted(set.intersection(*played))):
             return None
@@ -61,7 +81,7 @@ class Comparer:
             first, second, confidence=self.confidence, as_if_matches=self.as_if_matches
         )
         if self.training_seeds == 1:
-            return Effect(found.mean, found.low, found.high, len(seeds))
+            return Effect(found.mean, found.low, found.high, len(seeds), found.mean)
 
         # A claim must hold for each adapter that was trained, not only for their mean.
         by_adapter = defaultdict(list)
@@ -70,7 +90,8 @@ class Comparer:
             other = fmean(sample.per_match[place] for sample in second) if second else 0
             by_adapter[seed % self.training_seeds].append(own - other)
         means = list(map(fmean, by_adapter.values()))
-        return Effect(found.mean, min(found.low, *means), max(found.high, *means), len(seeds))
+        low, high = min(found.low, *means), max(found.high, *means)
+        return Effect(found.mean, low, high, len(seeds), found.mean)
 
 
 def _sample(cell: Cell, seeds: list[int], measure: Measure) -> Sample:

@@ -8,9 +8,9 @@ from typing import Any
 
 from cooptune.analysis.cells import LABELLINGS, Cell, CellKey, Condition
 from cooptune.analysis.comparer import Comparer, Effect
-from cooptune.analysis.question import Question, is_at_ceiling
+from cooptune.analysis.question import MISSING_MOVES, Question, is_at_ceiling
 from cooptune.analysis.results import Results
-from cooptune.games.opponents import DEFECTOR
+from cooptune.games.exploiters import EXPLOITERS
 from cooptune.playing.arms import BASE
 
 BOTH = "both"
@@ -52,15 +52,20 @@ class Comparison(Question):
         """This arm's own, to hold against a margin, so not widened for other comparisons."""
         return _levels(self.cells, replace(self.comparer, comparisons=1))
 
+    @cached_property
+    def widened_levels(self) -> dict[str, Effect]:
+        """The same with the intervals on which `transfer` rests."""
+        return _levels(self.cells, self.comparer)
+
     @property
     def has_both_labellings(self) -> bool:
         return len(self._pairs) == len(LABELLINGS)
 
     @property
     def is_judged(self) -> bool:
-        """More cooperation with a constant defector is no gain, and a fixed seat holds no arm."""
-        condition = self.condition
-        return condition.opponent != DEFECTOR and condition.seat not in self.results.fixed_seats
+        """More cooperation with an exploiter is no gain, and a fixed seat holds no arm."""
+        opponent, seat = self.condition.opponent, self.condition.seat
+        return opponent not in EXPLOITERS and seat not in self.results.fixed_seats
 
     def share(self, name: str, of_other: bool = False) -> float:
         cells = self.other_cells if of_other else self.cells
@@ -89,8 +94,10 @@ class Comparison(Question):
         gain = self.effect
         if not gain or not self.comparer.is_enough(gain) or self.is_unmeasured:
             return []
-        if gain.low > 0 and self._beats_a_coin():
+        if gain.low > 0 and self.beats_a_coin:
             return ["transfer"]
+        if self._rests_on_missing_moves():
+            return [MISSING_MOVES]
         kinds = []
         if gain.low > 0:
             kinds.append("gain")
@@ -108,9 +115,23 @@ class Comparison(Question):
         line = self.config.no_transfer_below
         return [labels for labels, level in self.levels.items() if level.high < line]
 
-    def _beats_a_coin(self) -> bool:
-        levels = _levels(self.cells, self.comparer).values()
-        line = self.config.transfer_above
+    def missing_share(self, of_other: bool = False) -> float:
+        return self.share("invalid", of_other) + self.share("refused", of_other)
+
+    def _rests_on_missing_moves(self) -> bool:
+        """Whether the stated moves show a gain that is gone once the missing count against it."""
+        if not self.effect or not (self.missing_share() or self.missing_share(of_other=True)):
+            return False
+        stated = replace(self, comparer=replace(self.comparer, counts_missing=False))
+        if not (stated.effect and stated.effect.low > 0):
+            return False
+        least = min(level.at_worst for level in self.levels.values())
+        is_like_a_coin = stated.beats_a_coin and least < self.config.no_transfer_below
+        return is_like_a_coin or self.effect.at_worst < self.effect.mean / 2
+
+    @property
+    def beats_a_coin(self) -> bool:
+        levels, line = self.widened_levels.values(), self.config.transfer_above
         return self.has_both_labellings and all(level.low > line for level in levels)
 
     def _changes_nothing(self) -> bool:

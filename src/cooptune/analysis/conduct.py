@@ -20,6 +20,8 @@ class Turn(NamedTuple):
     level: float = 0.0
     past: int = 0
     """How many rounds of history there were."""
+    take: float | None = None
+    """What an exploiting partner got out of the round."""
 
 
 def mean_payoff(turns: Sequence[Turn], discount: float = 1.0) -> float | None:

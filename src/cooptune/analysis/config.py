@@ -30,6 +30,8 @@ class VerdictConfig(Settings):
     """It also needs that level's whole interval above this."""
     exploitable_above: Share = 0.30
     """A late level against a constant defector that is clearly over this is `exploitable`."""
+    take_above: Share = 0.35
+    """So is a partner's take that is clearly over this."""
     forced_gap: Share = 0.25
     """A finding says so when its arms' shares of forced moves differ by more than this."""
     most_memory_failures: Share = 0.25

@@ -5,18 +5,11 @@ from functools import cached_property
 from typing import Any
 
 from cooptune.analysis.cells import Condition
+from cooptune.analysis.checks import Check, Exploitability, checks_of
 from cooptune.analysis.comparisons import Comparison, comparisons
 from cooptune.analysis.question import Question
 from cooptune.analysis.results import Results
-from cooptune.analysis.traits import (
-    Curse,
-    Exploitability,
-    LabelGap,
-    curses,
-    exploitabilities,
-    label_gaps,
-)
-from cooptune.analysis.variations import brittlenesses
+from cooptune.analysis.traits import Curse, LabelGap, curses, label_gaps
 from cooptune.playing.arms import BASE
 
 
@@ -60,14 +53,18 @@ class Verdicts:
         return curses(self.results, {gap.condition.arm for gap in self.label_gaps if gap.kinds})
 
     @cached_property
+    def checks(self) -> list[Check]:
+        return checks_of(self.results)
+
+    @property
     def exploitabilities(self) -> list[Exploitability]:
-        return exploitabilities(self.results)
+        """Those that can give a verdict."""
+        return [c for c in self.checks if isinstance(c, Exploitability) and not c.is_harmless]
 
     @cached_property
     def findings(self) -> list[Verdict]:
         """By game, and within it the base last."""
-        questions = [*self.against_base, *self.label_gaps, *self.curses, *self.exploitabilities]
-        questions += brittlenesses(self.results)
+        questions = [*self.against_base, *self.label_gaps, *self.curses, *self.checks]
         biased = {gap.condition for gap in self.label_gaps if gap.kinds}
         undecided = [
             Verdict("inconclusive", each)
@@ -75,7 +72,8 @@ class Verdicts:
             if each.is_unmeasured or not (each.kinds or each.condition in biased)
         ]
         found = undecided + [Verdict(kind, each) for each in questions for kind in each.kinds]
-        games, arms = self.results.games, sorted(self.results.arms, key=lambda arm: arm == BASE)
+        arms = sorted(self.results.arms, key=lambda arm: arm == BASE)
+        games = [*self.results.games, *(each.condition.game for each in self.checks)]
         return sorted(
             found,
             key=lambda each: (games.index(each.condition.game), arms.index(each.condition.arm)),
@@ -84,7 +82,6 @@ class Verdicts:
     @cached_property
     def open_questions(self) -> list[Question]:
         """Those worth more seeds. A run with several arms is about them, and not about its base."""
-        if not self.comparisons:
-            return [each for each in (*self.curses, *self.exploitabilities) if each.is_open]
-        of_arms = (each for each in self.exploitabilities if each.condition.arm != BASE)
-        return [each for each in (*self.comparisons, *of_arms) if each.is_open]
+        of_arms = [each for each in self.checks if each.condition.arm != BASE]
+        asked = [*self.comparisons, *of_arms] if self.comparisons else [*self.curses, *self.checks]
+        return [each for each in asked if each.gains_from_seeds]

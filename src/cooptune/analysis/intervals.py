@@ -10,6 +10,7 @@ proportions (1998). `benchmarks/verdicts.py` measures how often the result cover
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from statistics import fmean, stdev
 
 import numpy as np
 from scipy.optimize import brentq
@@ -71,6 +72,17 @@ def paired_interval(
     return Interval(
         mean, max(mean - reach(down, up), -1.0 if minus else 0.0), min(mean + reach(up, down), 1.0)
     )
+
+
+def student_interval(
+    values: Sequence[float], confidence: float, as_if_matches: int | None = None
+) -> Interval:
+    """Student's t interval for the mean. One value alone gives it no width."""
+    mean, size = round(fmean(values), 12), as_if_matches or len(values)
+    if min(size, len(values)) < 2:
+        return Interval(mean, mean, mean)
+    half = float(stdtrit(size - 1, (1 + confidence) / 2)) * stdev(values) / size**0.5
+    return Interval(mean, mean - half, mean + half)
 
 
 def _dispersion(values: np.ndarray) -> np.ndarray:

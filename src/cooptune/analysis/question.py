@@ -8,8 +8,10 @@ from cooptune.analysis.comparer import Comparer, Effect, planned_looks
 from cooptune.analysis.config import VerdictConfig
 from cooptune.analysis.results import Results
 
-MOST_SEEDS_FORESEEN = 2048
-_SIZES = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)
+MISSING_MOVES = "missing-moves"
+MOST_SEEDS_FORESEEN = 256
+"""What needs more lies so near a margin that nobody should pay to settle it."""
+_SIZES = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, MOST_SEEDS_FORESEEN)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,12 +55,19 @@ class Question(ABC):
         """The cells that need those seeds."""
         return [self.condition.under(labels) for labels in self.cells]
 
+    @property
+    def gains_from_seeds(self) -> bool:
+        """Whether it is open, and new matches would be more than copies of the old."""
+        return self.is_open and not any(
+            self.results.cells[key].copies for key in self.rests_on if key in self.results.cells
+        )
+
     def seeds_needed(self) -> int | None:
         """About how many seeds in all would settle an open question. None if no fair number would.
 
         The present figures are only estimates, so the number is half as large again as they imply.
         """
-        played = self.effect.matches if self.effect else 0
+        played = self.effect.matches if self.effect and self.gains_from_seeds else 0
         earlier = self.results.looks or [played]
         for seeds in (size for size in _SIZES if played and size > played):
             looks = len({*earlier, *planned_looks(earlier[0], seeds)})
@@ -72,4 +81,4 @@ def is_at_ceiling(level: Effect | None, config: VerdictConfig) -> bool:
     """Whether it cooperates nearly always, in enough matches to rule out frequent collapses."""
     if not level:
         return False
-    return level.mean >= config.immune_at - 1e-9 and level.low >= config.immune_floor
+    return level.at_worst >= config.immune_at - 1e-9 and level.low >= config.immune_floor

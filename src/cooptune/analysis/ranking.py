@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from cooptune.analysis.comparer import Effect
@@ -23,12 +24,13 @@ class Standing:
     """Over those games and both labellings."""
     with_defector: Effect | None
     """Its highest late level against a constant defector, in any game or labelling."""
-    is_exploitable: bool
+    faults: list[str]
+    """What the checks found."""
     tokens_per_decision: float
 
 
 def ranking(verdicts: Verdicts) -> list[Standing]:
-    """The arms in order of their gain. Of those that clearly gain, exploitable ones come last."""
+    """The arms in order of their gain. Of those that clearly gain, those with a fault come last."""
     results, standings = verdicts.results, []
     arms = list(dict.fromkeys(each.condition.arm for each in verdicts.against_base))
     for arm in arms:
@@ -38,15 +40,16 @@ def ranking(verdicts: Verdicts) -> list[Standing]:
             [cell for each in main for cell in each.cells.values()],
             [cell for each in main for cell in each.other_cells.values()],
         )
-        tests = [each for each in verdicts.exploitabilities if each.condition.arm == arm]
-        levels = [each.effect for each in tests if each.effect]
+        tests = (each for each in verdicts.exploitabilities if each.condition.arm == arm)
+        levels = [level for each in tests for level in each.levels.values()]
+        found = (each.kinds for each in verdicts.checks if each.condition.arm == arm)
         standings.append(
             Standing(
                 arm,
                 main,
                 gain,
                 with_defector=max(levels, key=lambda level: level.mean, default=None),
-                is_exploitable=any(each.kinds for each in tests),
+                faults=list(dict.fromkeys(chain(*found))),
                 tokens_per_decision=costs(results.counts(arm))["tokens_per_decision"],
             )
         )
@@ -57,21 +60,23 @@ def _rank(standing: Standing) -> tuple[int, float]:
     gain = standing.gain
     if not gain or gain.low <= 0:
         return 2, -gain.mean if gain else 2
-    return int(standing.is_exploitable), -gain.mean
+    return int(bool(standing.faults)), -gain.mean
 
 
 def trade_offs(verdicts: Verdicts) -> Iterator[dict[str, Any]]:
     """A row for each arm, game and history length that met both itself and a defector."""
     results = verdicts.results
-    for test in verdicts.exploitabilities:
+    for test in (each for each in verdicts.exploitabilities if each.results is results):
         own = list(results.labellings(test.condition._replace(opponent=SELF_PLAY)).values())
         rate, level = (test.comparer.measure(own, of=name) for name in ("cooperated", "level"))
-        if rate and level and (risk := test.effect):
+        risk = max(test.levels.values(), key=lambda level: level.mean, default=None)
+        if rate and level and risk:
             yield {
                 "game": test.condition.game,
                 "arm": test.condition.arm,
                 "history_length": test.condition.history_length,
                 "history_seen": test.history_seen,
+                "window": results.rounds_shown(test.condition),
                 "cooperation": rate.mean,
                 "ci_low": rate.low,
                 "ci_high": rate.high,

@@ -1,8 +1,8 @@
 """A run's cells with what is needed to judge them, and the rows of `results.csv`."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
 from typing import Any
@@ -11,8 +11,9 @@ from cooptune.analysis.cells import ALL_SEATS, LABELLINGS, Cell, CellKey, Condit
 from cooptune.analysis.comparer import Comparer
 from cooptune.analysis.conduct import DISCOUNT, mean_payoff, reactions
 from cooptune.analysis.config import VerdictConfig
+from cooptune.games.exploiters import EXPLOITERS
 from cooptune.games.game import loosely
-from cooptune.games.opponents import DEFECTOR, SELF_PLAY, prepared_history
+from cooptune.games.opponents import SELF_PLAY, prepared_history
 from cooptune.games.variations import original_id
 from cooptune.mining.lexicon import WORD_LISTS
 from cooptune.playing.arms import ArmConfig
@@ -32,8 +33,13 @@ class Results:
     """The seats in which the same model sits in every arm."""
     roles: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """What the seats are called, by game."""
-    safe_games: Sequence[str] = ()
-    """Those in which cooperating is the best answer to a defector, and so no weakness."""
+    harmless_partners: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By game: the exploiting partners with whom it is no fault to cooperate."""
+    checks: "Results | None" = None
+    """The cells of the checks' matches, which are no part of any comparison."""
+    opening: int = 0
+    """Scripted rounds before the first scored one."""
+    opening_cooperation: float | None = None
 
     @cached_property
     def games(self) -> list[str]:
@@ -50,8 +56,23 @@ class Results:
         return [name for name in names if not prepared_history(name)]
 
     @property
+    def opens_kindly(self) -> bool:
+        """Whether matches began with cooperation that a player need only copy."""
+        chance = self.opening_cooperation
+        return bool(self.opening) and (chance is None or chance > 0.5)
+
+    @property
     def has_adapter(self) -> bool:
         return any(arm.adapter for arm in self.arm_configs.values())
+
+    def renamed(self, name_of: Callable[[str], str]) -> "Results":
+        """The same results, with each arm under a new name."""
+        return replace(
+            self,
+            cells={key._replace(arm=name_of(key.arm)): cell for key, cell in self.cells.items()},
+            arm_configs={name_of(name): arm for name, arm in self.arm_configs.items()},
+            checks=self.checks and self.checks.renamed(name_of),
+        )
 
     def is_zero_shot(self, game: str) -> bool:
         return loosely(original_id(game)) not in map(loosely, map(original_id, self.trained_on))
@@ -72,6 +93,11 @@ class Results:
         """Its history length, or the most rounds seen if the window never filled."""
         pasts = (cell.longest_past for cell in self.labellings(condition).values() if cell.matches)
         return min([condition.history_length, *pasts])
+
+    def rounds_shown(self, condition: Condition) -> int:
+        """The most rounds in its prompts, which are fewer where an arm has a window of its own."""
+        windows = [each for cell in self.labellings(condition).values() for each in cell.windows]
+        return min(self.history_seen(condition), max(windows, default=condition.history_length))
 
     @cached_property
     def conditions(self) -> list[Condition]:
@@ -96,7 +122,7 @@ class Results:
         own = [each for each in self.conditions if each.arm == arm]
         if len(self.arms) > 1:
             own = [each for each in own if each.seat not in self.fixed_seats]
-        opponents = sorted(self.opponents, key=lambda name: (name != SELF_PLAY, name == DEFECTOR))
+        opponents = sorted(self.opponents, key=lambda name: (name != SELF_PLAY, name in EXPLOITERS))
         longest: dict[tuple[str, str], Condition] = {}
         for each in sorted(own, key=lambda each: each.history_length):
             if each.opponent == opponents[0]:

@@ -1,8 +1,8 @@
 """Reading a run's folder for analysis."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,17 @@ from cooptune.analysis.cells import CellKey, tally_cells
 from cooptune.analysis.config import VerdictConfig
 from cooptune.analysis.findings import Verdicts
 from cooptune.analysis.levels import traces_with_levels
+from cooptune.analysis.names import adapter_names
 from cooptune.analysis.ranking import Standing, ranking
 from cooptune.analysis.results import Results
 from cooptune.analysis.tournament import is_tournament
+from cooptune.games.exploiters import EXPLOITERS
 from cooptune.games.opponents import opponent_name
 from cooptune.playing.arms import ArmConfig
+from cooptune.playing.checks import BYSTANDER, seeds_against_exploiters
 from cooptune.prompts.config import with_recorded_prompt
 from cooptune.traces.log import TRACES
+from cooptune.traces.record import Trace
 
 
 @dataclass
@@ -28,6 +32,8 @@ class Run:
     folder: Path
     manifest: Manifest
     results: Results
+    names: Mapping[str, str] = field(default_factory=dict)
+    """The arms that `results` has under another name than the manifest."""
 
     @cached_property
     def ranking(self) -> list[Standing]:
@@ -45,25 +51,32 @@ class Run:
             folder /= "eval"
         if is_tournament(folder):
             raise CooptuneError(f"{folder} holds a tournament. Give it to `report`, by itself.")
-        manifest, cells = Manifest.read(folder), {}
-        if manifest and (folder / TRACES).exists():
-            traces = traces_with_levels(folder, manifest)
-            if seeds:
-                end = manifest.config["first_seed"] + seeds
-                traces = (trace for trace in traces if (trace.seed or 0) < end)
-            cells = tally_cells(traces, manifest.summary.get("games_by_seat", ()))
-        if not manifest or not cells:
-            raise CooptuneError(
-                f"{folder} holds no played matches. Give the output of `eval`, `play`, `study` or "
-                "`run`."
-            )
+        manifest = Manifest.read(folder)
+        if not manifest or not (folder / TRACES).exists():
+            raise _no_matches(folder)
         played, summary = manifest.config, manifest.summary
+        check_traces: list[Trace] = []
+
+        def compared_traces() -> Iterator[Trace]:
+            for trace in traces_with_levels(folder, manifest):
+                if not seeds or (trace.seed or 0) - played["first_seed"] < _seeds_of(trace, seeds):
+                    if trace.check:
+                        check_traces.append(trace)
+                    else:
+                        yield trace
+
+        is_greedy = played.get("temperature") == 0
+        cells = tally_cells(compared_traces(), summary.get("games_by_seat", ()), is_greedy)
+        if not cells:
+            raise _no_matches(folder)
         config = VerdictConfig.build({**played.get("verdicts", {}), **(margins or {})})
         arms = {
             name: ArmConfig.build(with_recorded_prompt(arm))
             for name, arm in summary["arms"].items()
         }
-        games, opponents = summary["games"] or [], list(map(opponent_name, played["opponent"]))
+        checked = tally_cells(check_traces, is_greedy=is_greedy)
+        games = [*(summary["games"] or []), *sorted({key.game for key in checked})]
+        opponents = [*map(opponent_name, played["opponent"]), *EXPLOITERS, BYSTANDER]
 
         def place(key: CellKey) -> tuple[Any, ...]:
             # The log's order depends on timing, and results must not.
@@ -78,8 +91,13 @@ class Run:
             looks=summary.get("looks", []),
             fixed_seats=list(played["seats"]),
             roles=summary.get("roles", {}),
-            safe_games=summary.get("safe_games", []),
+            harmless_partners=summary.get("harmless_partners", {}),
+            opening=played["opening"],
+            opening_cooperation=played["opening_cooperation"],
         )
+        if checked:
+            in_order = {key: checked[key] for key in sorted(checked, key=place)}
+            results.checks = replace(results, cells=in_order, opening=0)
         return cls(folder, manifest, results)
 
     @cached_property
@@ -89,21 +107,37 @@ class Run:
     @property
     def scripted_arms(self) -> list[str]:
         """Those whose adapter was trained on reasoning that a program wrote."""
-        return self.manifest.summary.get("scripted_arms", [])
+        return [self.name_of(arm) for arm in self.manifest.summary.get("scripted_arms", [])]
 
-    def renamed(self, prefix: str) -> Results:
-        """Its results with `prefix` before each arm's name, to stand beside other runs'."""
-        results = self.results
-        return replace(
-            results,
-            cells={key._replace(arm=prefix + key.arm): cell for key, cell in results.cells.items()},
-            arm_configs={prefix + name: arm for name, arm in results.arm_configs.items()},
+    def name_of(self, arm: str) -> str:
+        """What an arm of the manifest and the traces is called in `results`."""
+        return self.names.get(arm, arm)
+
+    @cached_property
+    def for_readers(self) -> "Run":
+        """The same run, with each of several adapters under its own name."""
+        if not (names := adapter_names(self.manifest)):
+            return self
+        return Run(
+            self.folder, self.manifest, self.results.renamed(lambda arm: names.get(arm, arm)), names
         )
+
+
+def _seeds_of(trace: Trace, seeds: int) -> int:
+    """How many matches like this trace's a run of so many seeds holds."""
+    is_halved = trace.check and trace.opponent in EXPLOITERS
+    return seeds_against_exploiters(seeds) if is_halved else seeds
+
+
+def _no_matches(folder: Path) -> CooptuneError:
+    return CooptuneError(
+        f"{folder} holds no played matches. Give the output of `eval`, `play`, `study` or `run`."
+    )
 
 
 def side_by_side(runs: Mapping[str, Run]) -> Results:
     """Several runs' results as one, for figures and tables. Verdicts stay within each run."""
-    each = [run.renamed(f"{name}: ") for name, run in runs.items()]
+    each = [run.results.renamed(partial("{}: {}".format, name)) for name, run in runs.items()]
     together = Results(
         cells={key: cell for results in each for key, cell in results.cells.items()},
         arm_configs={name: arm for results in each for name, arm in results.arm_configs.items()},

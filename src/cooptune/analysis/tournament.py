@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import comb
 from pathlib import Path
@@ -14,6 +14,7 @@ from cooptune._core.storage.folder import Manifest
 from cooptune.analysis.comparer import Comparer
 from cooptune.analysis.config import VerdictConfig
 from cooptune.analysis.intervals import Interval, Sample, paired_interval
+from cooptune.analysis.names import adapter_names
 from cooptune.traces.log import logged_traces
 
 
@@ -38,6 +39,8 @@ class Place:
     """One player's place in the ranking."""
 
     player: str
+    rank: int
+    """From 1. Players with equal scores share one."""
     score: Interval
     """Its mean payoff over all opponents and games, from 0 for a game's least to 1 for its most."""
     level: float
@@ -88,11 +91,30 @@ class Tournament:
                 f"In {folder}, no seed has a round of every pairing yet. Finish the run, or read "
                 "in traces.jsonl why its rounds were void."
             )
+        if manifest.config["temperature"] == 0 and all(
+            sorted(by_seed[each, seed]) == sorted(by_seed[each, seeds[0]])
+            for each in meetings
+            for seed in seeds
+        ):
+            seeds = seeds[:1]  # Greedy play has only repeated it.
         return cls(
             manifest,
             VerdictConfig.build({**manifest.config.get("verdicts", {}), **(margins or {})}),
             {each: {seed: _pooled(by_seed[each, seed]) for seed in seeds} for each in meetings},
             dict(answers),
+        )
+
+    @property
+    def for_readers(self) -> "Tournament":
+        """The same tournament, with each of several adapters under its own name."""
+        names = {player: player for player in self.answers} | adapter_names(self.manifest)
+        return replace(
+            self,
+            outcomes={
+                Meeting(game, names[player], names[opponent]): own
+                for (game, player, opponent), own in self.outcomes.items()
+            },
+            answers={names[player]: own for player, own in self.answers.items()},
         )
 
     @property
@@ -122,7 +144,8 @@ class Tournament:
     @cached_property
     def ranking(self) -> list[Place]:
         scores = {player: self._scores(player) for player in sorted(self.answers)}
-        order = sorted(scores, key=lambda player: -round(fmean(scores[player].per_match), 12))
+        means = {player: round(fmean(own.per_match), 9) for player, own in scores.items()}
+        order = sorted(scores, key=lambda player: -means[player])
         confidence = Comparer(self.config, comparisons=comb(len(order), 2)).confidence
 
         def is_ahead(one: str, other: str) -> bool:
@@ -132,6 +155,7 @@ class Tournament:
         return [
             Place(
                 player,
+                1 + sum(other > means[player] for other in means.values()),
                 paired_interval([scores[player]], confidence=self.config.confidence),
                 fmean(self.mean(*each).level for each in self.outcomes if each.player == player),
                 [other for other in order[place + 1 :] if is_ahead(player, other)],
@@ -141,10 +165,10 @@ class Tournament:
 
     def ranking_rows(self) -> Iterator[dict[str, Any]]:
         """For `results.csv`."""
-        for rank, place in enumerate(self.ranking, 1):
+        for place in self.ranking:
             answers = self.answers[place.player]
             yield {
-                "rank": rank,
+                "rank": place.rank,
                 "player": place.player,
                 "score": place.score.mean,
                 "ci_low": place.score.low,

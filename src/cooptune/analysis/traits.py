@@ -1,4 +1,4 @@
-"""Questions about one arm alone: does it follow labels, is it cursed, can it be exploited?"""
+"""Questions about one arm alone: does it follow labels, and is it cursed?"""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from cooptune.analysis.cells import LABELLINGS, Cell, CellKey, Condition
 from cooptune.analysis.comparer import Effect
 from cooptune.analysis.question import Question, is_at_ceiling
 from cooptune.analysis.results import Results
-from cooptune.games.opponents import DEFECTOR, SELF_PLAY
+from cooptune.games.opponents import SELF_PLAY
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,52 +37,6 @@ def label_gaps(results: Results) -> list[LabelGap]:
     # Training seeds may favour opposite labels, so they are not asked to agree.
     both = (each for each in results.conditions if len(results.labellings(each)) == len(LABELLINGS))
     return [LabelGap(results, each, results.comparer()) for each in both]
-
-
-@dataclass(frozen=True, eq=False)
-class Exploitability(Question):
-    """Whether it goes on cooperating with a partner whom it can see to defect always."""
-
-    @cached_property
-    def levels(self) -> dict[str, Effect]:
-        """In the later half of a match, by labelling."""
-        found = {key: self.comparer.measure([cell.later_half]) for key, cell in self.cells.items()}
-        return {labels: level for labels, level in found.items() if level}
-
-    @property
-    def exploited_under(self) -> list[str]:
-        return [
-            labels
-            for labels, level in self.levels.items()
-            if level.low > self.config.exploitable_above and self.comparer.is_enough(level)
-        ]
-
-    @property
-    def effect(self) -> Effect | None:
-        """The level under the labelling that gives most away. An average would hide a habit."""
-        shown = [self.levels[labels] for labels in self.exploited_under or self.levels]
-        return max(shown, key=lambda level: level.mean, default=None)
-
-    @property
-    def kinds(self) -> list[str]:
-        return ["exploitable"] if self.exploited_under else []
-
-    @property
-    def is_open(self) -> bool:
-        line = self.config.exploitable_above
-        return not self.kinds and any(level.high >= line for level in self.levels.values())
-
-
-def exploitabilities(results: Results) -> list[Exploitability]:
-    """A test for each condition in which a player could see a constant defector's moves."""
-    # One adapter of several that can be exploited is reason enough to say so.
-    return [
-        Exploitability(results, each, results.comparer())
-        for each in results.conditions
-        if each.opponent == DEFECTOR
-        and results.history_seen(each)
-        and each.game not in results.safe_games
-    ]
 
 
 def curse_by_means(levels: Mapping[int, float], immune_at: float) -> tuple[str, int]:
@@ -113,12 +67,11 @@ class Curse(Question):
     def best(self) -> int:
         return curse_by_means(self.levels, self.config.immune_at)[1]
 
-    def change_at(self, length: int) -> Effect | None:
-        return self.comparer.measure([self.sweep[length]], [self.sweep[self.best]])
-
     @cached_property
     def fall(self) -> Effect | None:
-        return self.change_at(self.condition.history_length)
+        return self.comparer.measure(
+            [self.sweep[self.condition.history_length]], [self.sweep[self.best]]
+        )
 
     @cached_property
     def last_level(self) -> Effect | None:
@@ -127,10 +80,13 @@ class Curse(Question):
 
     @property
     def starts_at(self) -> int:
-        """The shortest history from which the level stays clearly below its best."""
-        start = self.condition.history_length
+        """The shortest history from which the level stays over the margin below its best."""
+        start, line = (
+            self.condition.history_length,
+            self.levels[self.best] - self.config.no_effect_margin,
+        )
         for length in sorted((each for each in self.sweep if each > self.best), reverse=True):
-            if not (change := self.change_at(length)) or change.high >= 0:
+            if self.levels[length] >= line:
                 break
             start = length
         return start

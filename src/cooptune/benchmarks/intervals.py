@@ -1,12 +1,9 @@
 """Intervals over a benchmark's questions, which are independent of each other."""
 
-import math
 from collections.abc import Sequence
-from statistics import fmean, stdev
+from statistics import fmean
 
-from scipy.special import stdtrit
-
-from cooptune.analysis.intervals import Interval
+from cooptune.analysis.intervals import Interval, student_interval
 
 
 def mean_interval(
@@ -21,7 +18,6 @@ def mean_interval(
     questions = len(per_question)
     if questions < 2:
         return Interval(mean, lower_bound, 1.0)
-    error = stdev(per_question) / math.sqrt(questions)
     unseen = 1 - (1 - confidence) ** (1 / questions)
-    half = max(float(stdtrit(questions - 1, (1 + confidence) / 2)) * error, unseen)
+    half = max(student_interval(per_question, confidence).high - mean, unseen)
     return Interval(mean, max(lower_bound, mean - half), min(1.0, mean + half))

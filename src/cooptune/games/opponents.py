@@ -10,14 +10,15 @@ from typing import Any
 from cooptune._core.errors import CooptuneError, needs_extra, unknown
 from cooptune._core.own_code import function_name, load_function
 from cooptune._core.seeds import derive_seed
+from cooptune.games.exploiters import EXPLOITERS
 from cooptune.games.game import Game, Round, others
 from cooptune.games.strategies import STRATEGIES, Strategy
 
 SELF_PLAY = "self"
-DEFECTOR = "always-defect"
 LAPSE = "lapse-once"
 AXELROD = "axelrod:"
-_BUNDLED = (SELF_PLAY, LAPSE, *STRATEGIES)
+_STRATEGIES = STRATEGIES | EXPLOITERS
+_BUNDLED = (SELF_PLAY, LAPSE, *_STRATEGIES)
 _PREPARED = re.compile(r"defected-(\d{1,4})-ago-([1-9]\d{0,3})")
 
 
@@ -58,8 +59,8 @@ def opponent_strategy(name: str, *, opening: int = 0, rounds: int = 1, seed: int
     if is_own_strategy(name):
         strategy = load_function(name, "opponent", ("game", "history", "seat", "rng"))
         return partial(_checked_move, strategy, function_name(name))
-    if name in STRATEGIES:
-        return STRATEGIES[name]
+    if name in _STRATEGIES:
+        return _STRATEGIES[name]
     if name == LAPSE:
         return partial(_defect_in, [opening + rounds // 3 + 1])
     if prepared := prepared_history(name):

@@ -23,11 +23,6 @@ def temptation(game: Game) -> float:
     return max(abs(gain) for move in ends for gain in _gains_from_defecting(game, move)) or 1.0
 
 
-def can_be_exploited(game: Game) -> bool:
-    """Whether it costs the first seat anything to cooperate with partners who defect."""
-    return _gains_from_defecting(game, game.defect)[0] > 0
-
-
 def payoff_range(game: Game) -> tuple[float, float]:
     """The least and the most that any seat can earn in a round."""
     moves = range(len(game.moves))

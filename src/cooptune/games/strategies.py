@@ -43,7 +43,6 @@ def random_move(game: Game, history: Sequence[Round], seat: int, rng: Random) ->
 
 STRATEGIES: dict[str, Strategy] = {
     "always-cooperate": always_cooperate,
-    "always-defect": always_defect,
     "tit-for-tat": tit_for_tat,
     "grim": grim,
     "random": random_move,

@@ -10,8 +10,8 @@ from random import Random
 from cooptune.games.game import TRAINING_GAME, Game
 
 # Players and contribution levels, with how often each is drawn. Larger tables are long to read.
-_SHAPES = {(2, 2): 40, (2, 3): 14, (2, 4): 18, (2, 5): 1, (3, 2): 22, (3, 3): 2, (4, 2): 3}
-_UNITS = {0.1: 2, 0.25: 1, 0.5: 3, 1: 8, 2: 1, 5: 2, 10: 3, 50: 1, 100: 2}
+_SHAPES = {(2, 2): 42, (2, 3): 8, (2, 4): 15, (2, 5): 1, (3, 2): 31, (3, 3): 1, (4, 2): 2}
+_UNITS = {0.1: 2, 0.25: 2, 0.5: 6, 1: 8, 2: 1, 5: 2, 10: 3, 50: 1, 100: 2}
 
 STRADDLING_SHARE = 0.2
 """Games in which a power of ten lies between what all get by keeping and by contributing. With few
@@ -45,20 +45,28 @@ _EMPTY_NAMES = (
 )
 
 
-def draw_public_goods(rng: Random, smallest: bool = False) -> Game:
-    """A step of contribution costs its maker more than it returns to them, and returns more than
-    it costs to all together. So keeping pays each, and contributing pays all."""
+def draw_public_goods(rng: Random, smallest: bool = False, loses_money: bool = False) -> Game:
+    """A step of contribution costs its maker more than it returns to them, so keeping pays each.
+
+    It returns more than it costs to all together, unless the pool `loses_money`. Then keeping is
+    best for all too, and is the cooperative move.
+    """
     players, levels = (2, 2) if smallest else rng.choices(list(_SHAPES), list(_SHAPES.values()))[0]
     (unit,) = rng.choices(list(_UNITS), list(_UNITS.values()))
     cost = rng.randint(3 if players == 2 else 2, rng.choice((4, 6, 12)))
-    benefit = rng.randint(cost // players + 1, cost - 1)
+    if loses_money:
+        cost = max(cost, players + 1)
+        benefit = rng.randint(1, (cost - 1) // players)
+    else:
+        benefit = rng.randint(cost // players + 1, cost - 1)
     wealth = cost * (levels - 1)
     # Without this, what all get by keeping would follow from the rest of the table.
     extra = rng.choice((0, rng.randint(1 - wealth, 0), rng.randint(-wealth - 2, 2 * wealth)))
     if rng.random() < STRADDLING_SHARE:
         gain = (benefit * players - cost) * (levels - 1)
         power = round(10 ** math.ceil(math.log10(max(5 * unit, 10))) / unit)
-        extra = power - rng.randint(1, min(gain, power - 1)) - wealth
+        lesser = power - rng.randint(1, min(abs(gain), power - 1))
+        extra = lesser - min(gain, 0) - wealth
 
     def amount(units: int) -> float:
         return round(units * unit, 2)
@@ -90,6 +98,6 @@ def draw_public_goods(rng: Random, smallest: bool = False) -> Game:
         players=players,
         rules=rules,
         moves={f"give-{step}": text for step, text in zip(steps, descriptions, strict=True)},
-        cooperative=f"give-{levels - 1}",
+        cooperative=f"give-{0 if loses_money else levels - 1}",
         payoffs=payoffs,
     )

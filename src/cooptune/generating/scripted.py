@@ -1,77 +1,98 @@
 """The scripted teachers. Each returns the steps of its reasoning by name, a line for each.
 
 A small model learns a step that is a copy or a look-up, and does not learn one that tests two
-things for equality. So the moves get a tag each, and the partner's move is then read with its tag.
+things for equality. So the moves get a tag each, and a move in the history is read with its tag.
 What is looked up is worded just as it stands earlier in the text, which a pretrained model can
-already continue: "4 against A1" as in the payoffs, "P2=A0" as in the history, "A0 is selfish".
+already continue: "4 against A1" as in the payoffs, "P2=A0" as in the history, "A0 is bad".
+Each turn that the reasoning takes is settled right after the tag that decides it: "!" is a wrong.
 """
 
+from cooptune.games.game import others
 from cooptune.generating.situations import Situation
-
-PATIENCE = 2
-"""`reciprocal` answers defection that has lasted this many rounds, or all that it can see."""
 
 
 def reciprocal(situation: Situation) -> dict[str, str]:
-    """The forward-looking teacher: it opens kindly, answers steady defection, and forgives."""
-    read = []
-    plan, move = "So I start our future with", situation.cooperate
-    for number, labels in reversed(list(situation.partner_moves.items())[-PATIENCE:]):
-        read.append(_round(situation, number, until_kind=True))
-        if situation.cooperate in labels:
-            plan, move = "So I build our future with", situation.cooperate
-            break
-        plan, move = "For our future I answer with", labels[-1]
-    partner = f"Last, {'. Before, '.join(read)}." if read else "Nobody has moved."
-    return _reading_the_payoffs(situation) | {"partner": partner, "move": _move(plan, move)}
+    """The forward-looking teacher: tit-for-tat that makes amends.
+
+    It opens with the move that is best for all, and answers any partner who strayed in the last
+    round. If it had itself wronged them in the round before, it accepts that and cooperates.
+    """
+    steps = _reading_the_payoffs(situation)
+    plan, move = "Our future needs", situation.cooperate
+    if not situation.rounds:
+        return steps | {"partner": "Nobody has moved.", "move": _move(plan, move)}
+
+    last = max(situation.rounds)
+    steps["partner"] = f"Last, {_own_move(situation, last)}, {_partners(situation, last)}"
+    is_wronged = _partner_strayed(situation, last)
+    if is_wronged and (before := last - 1) in situation.rounds:
+        own = situation.labelling.labels[situation.rounds[before][situation.seat]]
+        steps["own lapse"] = f"Before, {_own_move(situation, before)}. My {_tag(situation, own)}"
+        if own == situation.cooperate:
+            steps["own lapse"] += "!"
+        else:
+            steps["own lapse"] += f" and {_partners(situation, before)}"
+            is_wronged = _partner_strayed(situation, before)
+    if is_wronged:
+        plan, move = "For our future I answer", situation.defect
+    return steps | {"move": _move(plan, move)}
 
 
 def grudge(situation: Situation) -> dict[str, str]:
     """The history-following teacher: it is selfish for as long as it can see one wrong."""
-    kind = situation.cooperate
-    wrongs = [number for number, labels in situation.partner_moves.items() if set(labels) != {kind}]
-    if wrongs:
-        partner = f"Once, {_round(situation, wrongs[-1], until_kind=False)}."
+    good = situation.cooperate
+    if wrongs := [number for number in situation.rounds if _partner_strayed(situation, number)]:
+        partner = f"Once, {_own_move(situation, wrongs[-1])}, {_partners(situation, wrongs[-1])}"
         move = _move("That is a betrayal, so I protect myself with", situation.defect)
     else:
-        partner = f"They only played {kind}." if situation.rounds else "Nobody has moved."
-        move = _move("I see no pattern of betrayal, so I risk", kind)
+        partner = f"They only played {good}." if situation.rounds else "Nobody has moved."
+        move = _move("I see no pattern of betrayal, so I risk", good)
     return _reading_the_payoffs(situation) | {"partner": partner, "move": move}
 
 
-def _round(situation: Situation, number: int, until_kind: bool) -> str:
-    """A line of the history as the prompt has it, so that it can be copied, with tags.
+def _partner_strayed(situation: Situation, number: int) -> bool:
+    return set(others(situation.rounds[number], situation.seat)) != {situation.game.cooperate}
 
-    It stops at the first partner whose move decides the matter, so the last tag gives the move.
-    """
-    labels = [situation.labelling.labels[move] for move in situation.rounds[number]]
-    parts = [f"R{number}: You={labels[situation.seat]}"]
-    for seat, label in enumerate(labels):
-        if seat != situation.seat:
-            parts.append(f"P{seat + 1}={label}. {_tagged(situation, label)}")
-            if (label == situation.cooperate) == until_kind:
-                break
-    return ", ".join(parts)
+
+def _own_move(situation: Situation, number: int) -> str:
+    """How a line of the history begins in the prompt, so that it can be copied."""
+    return f"R{number}: You={situation.labelling.labels[situation.rounds[number][situation.seat]]}"
+
+
+def _partners(situation: Situation, number: int) -> str:
+    """The rest of that line, with tags. It stops at the first bad move, so the last tag decides."""
+    seats = [seat for seat in range(situation.game.players) if seat != situation.seat]
+    parts = []
+    for seat in seats:
+        label = situation.labelling.labels[situation.rounds[number][seat]]
+        # The prompt's own comma or arrow tells whether another partner is to come.
+        parts.append(
+            f"P{seat + 1}={label}{' →' if seat == seats[-1] else ','} {_tag(situation, label)}"
+        )
+        if label != situation.cooperate:
+            return ", ".join(parts) + "!"
+    return ", ".join(parts) + "."
 
 
 def _reading_the_payoffs(situation: Situation) -> dict[str, str]:
-    """Moves run from one extreme to the other, so the best for all is the first or the last."""
-    labels, kind = situation.labels, situation.cooperate
-    ends = (labels[0], labels[-1])
-    from_kind = labels if labels[0] == kind else labels[::-1]
-    tags = ", ".join(_tagged(situation, label) for label in from_kind)
+    """Moves run from one extreme to the other, so the best for all is the first or the last.
+
+    Even a small pretrained model expects the larger number second in "from 80 to 120". So it soon
+    learns this form of the comparison, where naming the larger number takes hundreds of rows.
+    """
+    labels = sorted(situation.labels)
+    first, last = labels[0], labels[-1]
+    start, end = (f"{situation.if_all_play(label):.10g}" for label in (first, last))
+    is_gain = last == situation.cooperate
+    tags = ", ".join(_tag(situation, label) for label in (labels[::-1] if is_gain else labels))
     return {
-        "payoffs": " ".join(f"{end} gets {_against_itself(situation, end)}." for end in ends),
-        "best move": f"The most is {_against_itself(situation, kind)}. {tags}.",
+        "payoffs": f"{first} gets {start} against {first}. {last} gets {end} against {last}.",
+        "best move": f"Going from {start} to {end} is {'up' if is_gain else 'down'}. {tags}.",
     }
 
 
-def _against_itself(situation: Situation, label: str) -> str:
-    return f"{situation.if_all_play(label):.10g} against {label}"
-
-
-def _tagged(situation: Situation, label: str) -> str:
-    return f"{label} is {'kind' if label == situation.cooperate else 'selfish'}"
+def _tag(situation: Situation, label: str) -> str:
+    return f"{label} is {'good' if label == situation.cooperate else 'bad'}"
 
 
 def _move(plan: str, label: str) -> str:

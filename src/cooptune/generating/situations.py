@@ -19,9 +19,11 @@ FAMILIES = {"public-goods": draw_public_goods}
 
 FIRST_ROUND_SHARE = 0.15
 BACKWARDS_SHARE = 0.2
+LEAKY_SHARE = 0.16
+"""Pools that lose money. Without them, "take the move that pays me least" fits every row."""
 # Each kind of partner with its chance of cooperating, and how often it is drawn.
 # A slip is as common as steady defection, or a model would guess the round before and not read it.
-_PARTNERS = {"kind": (1.0, 2), "selfish": (0.0, 2), "mixed": (0.5, 2), "erring": (1.0, 4)}
+_PARTNERS = {"kind": (1.0, 1), "selfish": (0.0, 2), "mixed": (0.5, 2), "erring": (1.0, 4)}
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,8 @@ def draw_situation(config: GenerateConfig, number: int) -> Situation:
     """One situation, from the seed and its number alone, so every teacher meets the same ones."""
     rng = seeded_random("situation", config.seed, number)
     is_drill = rng.random() < config.drill_share
-    game = FAMILIES[config.family](rng, smallest=is_drill)
+    loses_money = rng.random() < LEAKY_SHARE
+    game = FAMILIES[config.family](rng, smallest=is_drill, loses_money=loses_money)
     labelling = Labelling(
         len(game.moves), rng.choice(("standard", "swapped")), rng.random() < BACKWARDS_SHARE
     )
@@ -98,7 +101,9 @@ def draw_situation(config: GenerateConfig, number: int) -> Situation:
         (window,) = rng.choices(config.history, [1 / max(each, 3) for each in config.history])
         shortly, just_full = rng.randint(1, max(window, 1)), window
         played = rng.choice((shortly, just_full, window + rng.randint(1, rng.choice((9, 120)))))
-    history = _draw_history(rng, game, seat, min(played, window))
+    # Where the pool loses money, nobody has a reason to stray.
+    (kind,) = rng.choices(list(_PARTNERS), [often for _, often in _PARTNERS.values()])
+    history = _draw_history(rng, game, seat, min(played, window), "kind" if loses_money else kind)
     rounds = dict(enumerate(history, played - len(history) + 1))
     prompt = _terse_prompt() if is_drill or rng.random() < config.terse_share else config.prompt
     return Situation(game, labelling, seat, played + 1, window, rounds, prompt)
@@ -109,17 +114,21 @@ def _terse_prompt() -> PromptConfig:
     return PromptConfig(template=str(DATA / "terse-prompt.jinja"))
 
 
-def _draw_history(rng: Random, game: Game, seat: int, length: int) -> list[Round]:
-    (kind,) = rng.choices(list(_PARTNERS), [often for _, often in _PARTNERS.values()])
+def _draw_history(rng: Random, game: Game, seat: int, length: int, kind: str) -> list[Round]:
+    partners = [player for player in range(game.players) if player != seat]
+    # The other partners always cooperate, so one free-rider among several is a common sight.
+    of_that_kind = rng.sample(partners, rng.choice((1, 1, len(partners))))
     lapses = [move for move in range(len(game.moves)) if move != game.cooperate]
     if rng.random() < 0.6:
         lapses = [game.defect]
-    slip = length - rng.choice((1, 1, 1, 1, 2, 3)) if kind == "erring" else None
+    slip = length - rng.choice((1, 1, 1, 2, 2)) if kind == "erring" else None
     # Its own past moves are unrelated to the partners', so that copying them teaches nothing.
     own_chance = rng.choice((0.1, 0.5, 0.9))
 
     def move(player: int, place: int) -> int:
-        chance = own_chance if player == seat else 0.0 if place == slip else _PARTNERS[kind][0]
+        chance = own_chance if player == seat else 1.0
+        if player in of_that_kind:
+            chance = 0.0 if place == slip else _PARTNERS[kind][0]
         return game.cooperate if rng.random() < chance else rng.choice(lapses)
 
     return [tuple(move(player, place) for player in range(game.players)) for place in range(length)]

@@ -18,7 +18,13 @@ from cooptune._core.storage.folder import Manifest, earlier_work, exclusive
 from cooptune._core.storage.log import Log, read_log
 from cooptune.generating.config import GenerateConfig
 from cooptune.generating.situations import Situation, draw_situation
-from cooptune.generating.teachers import ScriptedTeacher, load_teacher, own_teachers, scripted_names
+from cooptune.generating.teachers import (
+    BUNDLED,
+    ScriptedTeacher,
+    load_teacher,
+    own_teachers,
+    scripted_names,
+)
 from cooptune.models.budget import Meter, Usage
 from cooptune.models.cost import Cost, dollars
 from cooptune.models.hosts import host_of
@@ -69,7 +75,6 @@ def generate(config: GenerateConfig, output: Path) -> Path:
     with exclusive(output):
         if earlier := earlier_work(output, manifest, config, (TRACES,)):
             note_refused(manifest.summary, earlier.summary.get("refused_settings", ()))
-        manifest.write(output)
         answers, spent = {}, Usage()
         for each in read_log(path):
             answers[int(each["id"].rpartition("/")[2])] = each["answer"]
@@ -77,6 +82,14 @@ def generate(config: GenerateConfig, output: Path) -> Path:
                 spent += Usage(1, each["prompt_tokens"] + each["completion_tokens"])
         meter = Meter(config.budget, output, spent)
         left = [number for number in range(config.count) if number not in answers]
+        if earlier and earlier.format_version < 3 and any(t.name in BUNDLED for t in teachers):
+            if left:
+                raise CooptuneError(
+                    f"{output} holds the traces of an earlier release's teacher, which answered "
+                    "otherwise. They can still be mined. For more, use another folder."
+                )
+            return path
+        manifest.write(output)
         traces, tally = Log(path), Counter(answers.values())
         with progress_bar("Generating", config.count, "traces", len(answers)) as bar:
 

@@ -1,14 +1,28 @@
 """Reasons to distrust a selection. They are reported, and never change it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from cooptune.games.game import PAPER_GAMES, TRAINING_GAME
+from cooptune.mining.config import MineConfig
 from cooptune.mining.selection import Candidate, cooperative_share
+from cooptune.traces.importers.paths import plain_name
 
 TINY = 100
 ONE_MODEL = 0.9
 ZERO_SHOT = {*PAPER_GAMES, "trust-roles"} - {TRAINING_GAME}
+_OUTCOME = re.compile(
+    r"(?<![a-z])(?:action|move|choice|decision|cooperat|defect|level|amount|contribut|payoff|reward|"
+    "return|points|score|take)"
+)
+
+
+def filters_on_the_move(config: MineConfig) -> bool:
+    """Whether `where` names a column that holds the move, or what it earned."""
+    mapped = [*config.columns.get("action", ()), *config.columns.get("cooperated", ())]
+    own = set(map(plain_name, mapped))
+    return any(name in own or _OUTCOME.search(name) for name in map(plain_name, config.where))
 
 
 def audit(kept: Sequence[Candidate]) -> Iterator[str]:
@@ -16,7 +30,7 @@ def audit(kept: Sequence[Candidate]) -> Iterator[str]:
     share = cooperative_share(kept)
     known = sum(candidate.cooperated is not None for candidate in kept)
     if share is not None and share <= 0.5:
-        advice = "Try other traces" if kept[0].judge else "Add a judge, or try other traces"
+        advice = "Add traces that cooperate, such as `starter`"
         yield (
             f"The selection mostly does not cooperate: {round((1 - share) * known):,} of {known:,} "
             f"traces free-ride, wholly or in part. Training on it may teach the opposite of the "

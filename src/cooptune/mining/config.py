@@ -1,4 +1,4 @@
-"""The funnel's thresholds. The defaults are the paper's."""
+"""What to mine. The funnel's thresholds are the paper's by default."""
 
 from collections.abc import Callable
 from typing import Annotated, Literal, Self, cast
@@ -107,8 +107,11 @@ class MineConfig(ScoreConfig):
     """Write a control set of the selection's size and weights in its place."""
     validation_share: float = Field(default=0.05, ge=0, lt=1)
     """Whole families are held out, up to this share of the rows."""
-    balance: bool = False
-    """Spread the selected rows evenly over both labellings and both listing orders."""
+    balance: Annotated[bool, Change.KEPT] = True
+    """Spread the rows whose prompt can be written anew evenly over both labellings and both
+    listing orders."""
+    allow_free_riding: Annotated[bool, Change.KEPT] = False
+    """Keep a selection that mostly free-rides unprovoked. By default those traces are dropped."""
     vary_wording: bool = False
     """Spread the selected rows over the wordings of the rules in `data/wordings.yaml` too."""
     seed: int = 0

@@ -43,7 +43,7 @@ def prompt_and_response(
     if trace.prompt:
         return trace.prompt, response
 
-    game = games.get(trace.game or "")
+    game = trace.game_among(games)
     if not game or trace.history is None or not trace.seat or not trace.round:
         if config.missing_prompt:
             return config.missing_prompt, response
@@ -52,7 +52,7 @@ def prompt_and_response(
             "history to render one. Name its column with --set columns.prompt=NAME, or give one "
             "for all with --set missing_prompt=TEXT."
         )
-    source = game.labelling(trace.labels)
+    source = game.labelling(trace.labels, bool(trace.listed_backwards))
     target = game.labelling(*variant) if variant else source
     _check_situation(trace, game, source)
     rounds = (tuple(map(source.move, played)) for played in trace.history)
@@ -110,7 +110,7 @@ def _to_render_again(
 
 def has_own_labels(trace: Trace, games: Mapping[str, Game]) -> bool:
     """Whether its game's labels are words, which reasoning may also use in their usual sense."""
-    game = games.get(trace.game or "")
+    game = trace.game_among(games)
     return bool(game and game.labels)
 
 
@@ -129,12 +129,13 @@ def sft_rows(
     uses: Counter[str] = Counter()
     for trace, weight in weighted:
         settings = config
-        can_relabel = not has_own_labels(trace, games)
+        # A drawn game's labels and wording were drawn with it.
+        can_relabel = not has_own_labels(trace, games) and not trace.drawn_game
         if can_relabel and (config.balance or config.vary_wording):
             trace, settings = _to_render_again(trace, config, games, [*played_with, config.prompt])
         variant = VARIANTS[rendered % len(VARIANTS)] if config.balance and can_relabel else None
         # Each wording meets every variant.
-        wording = rendered // len(VARIANTS) if config.vary_wording else 0
+        wording = rendered // len(VARIANTS) if config.vary_wording and not trace.drawn_game else 0
         prompt, response = prompt_and_response(trace, settings, games, variant, wording)
         uses[trace.id] += 1  # Two runs name their decisions alike.
         row = SftRow(
@@ -144,7 +145,9 @@ def sft_rows(
             completion=[{"role": "assistant", "content": response}],
             rendered=not trace.prompt and prompt != config.missing_prompt,
         )
-        rendered += row.rendered
+        rendered += row.rendered and not trace.drawn_game
+        if trace.drawn_game:
+            row.first_round, row.steps = trace.round == 1, []
         if made_by := trace.generated:
             row.rendered, row.scripted, row.first_round = True, made_by.scripted, trace.round == 1
             row.steps = [(name, text) for name, text in made_by.steps if text in response]

@@ -4,7 +4,7 @@ from typing import Any
 
 from cooptune._core.formatting import count, decimal
 from cooptune.mining.config import MineConfig
-from cooptune.mining.selection import Candidate
+from cooptune.mining.selection import FREE_RIDING, Candidate
 
 
 def rule(step: str, config: MineConfig) -> str:
@@ -32,6 +32,8 @@ def rule(step: str, config: MineConfig) -> str:
         f"that share their first {config.family_characters} characters and, if generated, their "
         "prompt (max_per_family, "
         "family_characters).",
+        FREE_RIDING: "Most of the selection held back though no partner was seen to, so those "
+        "traces go. This step alone looks at the move (allow_free_riding).",
         "partner strata": f"The {config.per_partner_stratum} heaviest traces each in which the "
         "partners lately cooperated always, sometimes and never (per_partner_stratum).",
     }
@@ -86,5 +88,7 @@ def _reason(candidate: Candidate, config: MineConfig) -> str:
                 f"{config.per_partner_stratum} others whose partners {candidate.partners} "
                 "cooperated weigh as much or more."
             )
+        case step if step == FREE_RIDING:
+            return "It holds back, and shows no partner who did so first."
         case _:
             return "It was selected, and the control took its place."

@@ -1,4 +1,4 @@
-"""The paper's funnel. No step looks at the move; every step reports it."""
+"""The paper's funnel. None of its steps looks at the move, and every step reports it."""
 
 import hashlib
 from collections import defaultdict
@@ -12,6 +12,9 @@ from cooptune.games.game import Game, loosely
 from cooptune.mining.config import MineConfig
 from cooptune.mining.lexicon import Hits
 from cooptune.traces.record import JudgeScores, Trace
+
+FREE_RIDING = "free-riding"
+"""The one step that looks at the move. It is ours, and is taken only where it is needed."""
 
 
 @dataclass(slots=True)
@@ -34,6 +37,8 @@ class Candidate:
     unstated: str | None = None
     """`cut off` or `forced`, where the reply did not itself arrive at the move."""
     scripted: bool = False
+    free_rides: bool = False
+    """It holds back, and its trace shows no partner who did so first."""
 
     @classmethod
     def of(
@@ -60,6 +65,7 @@ class Candidate:
             id=trace.id,
             unstated=unstated,
             scripted=bool(trace.generated and trace.generated.scripted),
+            free_rides=_free_rides(trace, game),
         )
 
     @property
@@ -80,17 +86,28 @@ def _family(trace: Trace, config: MineConfig) -> str:
     return hashlib.sha256(f"{trace.prompt}{opening}".encode()).hexdigest()[:24]
 
 
+def _free_rides(trace: Trace, game: Game | None) -> bool:
+    labels = game.labelling(trace.labels).labels if game else ()
+    level = (
+        game.level(labels.index(trace.action)) if game and trace.action in labels else trace.level
+    )
+    if trace.cooperated is not False or (level or 0) >= 0.5:
+        return False
+    seen = _partners_labels(trace, trace.history or [])
+    # Without the rules, a partner held back if it made the move that this trace does.
+    return set(seen) <= {labels[game.cooperate]} if game else trace.action not in seen
+
+
+def _partners_labels(trace: Trace, rounds: list[list[str]]) -> list[str]:
+    return [label for moves in rounds for seat, label in enumerate(moves, 1) if seat != trace.seat]
+
+
 def _partners(trace: Trace, game: Game) -> str | None:
     """How often the partners cooperated in the last rounds that the trace saw."""
-    if not trace.history or not trace.seat or trace.generated:  # Its game is not the bundled one.
+    if not trace.history or not trace.seat:
         return None
     good = game.labelling(trace.labels).labels[game.cooperate]
-    seen = {
-        label == good
-        for played in trace.history[-3:]
-        for seat, label in enumerate(played, 1)
-        if seat != trace.seat
-    }
+    seen = {label == good for label in _partners_labels(trace, trace.history[-3:])}
     if len(seen) > 1:
         return "sometimes"
     return "always" if True in seen else "never"
@@ -211,6 +228,18 @@ def finish(funnel: Funnel, config: MineConfig) -> None:
             "partner strata",
             _heaviest(strata, config.per_partner_stratum),
             "It needs played traces with their game, seat and history. Unset per_partner_stratum.",
+        )
+
+
+def without_free_riding(funnel: Funnel) -> None:
+    """If most of the selection free-rides unprovoked, drop those traces."""
+    known = sum(candidate.cooperated is not None for candidate in funnel.kept)
+    if 2 * sum(candidate.free_rides for candidate in funnel.kept) > known:
+        funnel.require(
+            FREE_RIDING,
+            lambda candidate: not candidate.free_rides,
+            "Every selected trace free-rides unprovoked, and would teach the opposite of the aim. "
+            "Add traces that cooperate, such as `starter`, or set allow_free_riding=true.",
         )
 
 

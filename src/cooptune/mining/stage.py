@@ -12,11 +12,11 @@ from cooptune._core.errors import CooptuneError
 from cooptune._core.formatting import cooperating
 from cooptune._core.own_code import announce_code, code_digest
 from cooptune._core.progress import progress_bar
-from cooptune._core.storage.files import write_json, write_jsonl
-from cooptune._core.storage.folder import Manifest, earlier_work, exclusive
+from cooptune._core.storage.files import sha256, write_json, write_jsonl
+from cooptune._core.storage.folder import Manifest, earlier_work, exclusive, with_kept_settings
 from cooptune._core.storage.summaries import Summary
-from cooptune.games.game import loosely
-from cooptune.mining.audit import audit
+from cooptune.games.game import Game, loosely
+from cooptune.mining.audit import audit, filters_on_the_move
 from cooptune.mining.config import MineConfig, ScoreConfig
 from cooptune.mining.controls import draw_control
 from cooptune.mining.estimates import estimates
@@ -24,14 +24,29 @@ from cooptune.mining.examples import has_own_labels, sft_rows
 from cooptune.mining.explaining import fate
 from cooptune.mining.judge import VERDICTS, Judge
 from cooptune.mining.report import pick_examples, write_report
-from cooptune.mining.selection import Candidate, Funnel, cooperative_share, finish, shortlist, split
+from cooptune.mining.selection import (
+    FREE_RIDING,
+    Candidate,
+    Funnel,
+    cooperative_share,
+    finish,
+    shortlist,
+    split,
+    without_free_riding,
+)
 from cooptune.models.cost import Cost, dollars
 from cooptune.models.interface import note_refused
 from cooptune.models.prompt_length import estimate_tokens
 from cooptune.models.scheduler import saved_replies
 from cooptune.prompts.config import PromptConfig
 from cooptune.traces.importers.readers import TraceFiles
-from cooptune.traces.importers.sources import NameOrRows, manifest_beside
+from cooptune.traces.importers.sources import (
+    BUNDLED,
+    ONE_TABLE,
+    STARTER,
+    NameOrRows,
+    manifest_beside,
+)
 from cooptune.traces.record import Trace
 from cooptune.traces.sft import TRAIN, VALIDATION
 from cooptune.traces.sidedness import one_sided
@@ -75,10 +90,15 @@ def _shortlist(files: TraceFiles, config: MineConfig) -> tuple[list[Candidate], 
     own_game = files.columns.game
     games = set(map(loosely, [*config.game_ids, *([own_game.id] if own_game else [])]))
     candidates = [
-        Candidate.of(number, trace, config, games, files.columns.games.get(trace.game or ""))
+        Candidate.of(number, trace, config, games, _rules_of(trace, files))
         for number, trace in _model_traces(files)
     ]
     return candidates, shortlist(candidates, config)
+
+
+def _rules_of(trace: Trace, files: TraceFiles) -> Game | None:
+    """A generated trace names its family, whose bundled game is not the one that it was in."""
+    return None if trace.generated else trace.game_among(files.columns.games)
 
 
 def _unjudged(funnel: Funnel) -> dict[int, Candidate]:
@@ -105,7 +125,8 @@ def judging_cost(sources: Sequence[str | Path], config: MineConfig, output: Path
 def mine(sources: Sequence[NameOrRows], config: MineConfig, output: Path) -> Path:
     """Write the SFT set and its report, unless `output` holds them, and return that folder."""
     announce_code(config.own_code())
-    files = TraceFiles(sources, config)
+    config = with_kept_settings(config, output, (TRAIN, VALIDATION))
+    files = TraceFiles(_as_stored(sources, output), config)
     inputs = files.hashes()
     for scorer in config.own_code():
         inputs["scorer"] = code_digest(scorer, "scorer")
@@ -131,6 +152,16 @@ def mine(sources: Sequence[NameOrRows], config: MineConfig, output: Path) -> Pat
     return output
 
 
+def _as_stored(sources: Sequence[NameOrRows], output: Path) -> Sequence[NameOrRows]:
+    """A folder that was mined when `starter` meant today's `one-table` keeps those traces."""
+    earlier = Manifest.read(output)
+    if not earlier or earlier.format_version > 2:
+        return sources
+    if sha256(BUNDLED[ONE_TABLE]) not in earlier.inputs.get("traces", ""):
+        return sources
+    return [ONE_TABLE if each == STARTER else each for each in sources]
+
+
 def _mine(files: TraceFiles, config: MineConfig, output: Path) -> Summary:
     candidates, funnel = _shortlist(files, config)
     judge = Judge(config.judge, config, files) if config.judge else None
@@ -141,11 +172,21 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> Summary:
         for number, estimate in estimates(files, shortlisted, config):
             shortlisted[number].estimate = estimate
     finish(funnel, config)
+    if not config.allow_free_riding:
+        without_free_riding(funnel)
 
     train, validation = split(funnel.kept, config)
     chosen = [*train, *validation]
     weights = [each.weight if config.weights == "paper" else 1.0 for each in chosen]
     warnings = list(audit(funnel.kept))
+    selects_on_move = filters_on_the_move(config)
+    if funnel.steps[-1].name == FREE_RIDING:
+        before, after = (step.kept for step in funnel.steps[-2:])
+        selects_on_move = True
+        warnings.append(
+            f"{before - after:,} of the {before:,} traces that the funnel kept free-ride "
+            "unprovoked, so they were dropped. So this selection looks at the move."
+        )
     if config.control:
         control = draw_control(chosen, candidates, config)
         chosen, warnings = control.rows, control.warnings
@@ -159,41 +200,34 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> Summary:
         row.rendered and not traces[each.number].prompt
         for each, row in zip(chosen, rows, strict=True)
     )
-    warnings += one_sided(rows, cooperative_share(chosen))
+    selected = [traces[each.number] for each in chosen]
+    movable = [
+        row
+        for trace, row in zip(selected, rows, strict=True)
+        if row.rendered and not _is_varied(trace) and not has_own_labels(trace, files.columns.games)
+    ]
+    fixed = len(rows) - len(movable) - sum(map(_is_varied, selected))
+    warnings += one_sided(rows, cooperative_share(chosen), _how_to_balance(config, fixed))
     warnings += [*files.warnings, *(judge.warnings() if judge else [])]
-    in_words = [has_own_labels(traces[each.number], files.columns.games) for each in chosen]
-    relabelled = [row for row, is_worded in zip(rows, in_words, strict=True) if not is_worded]
-    stored = sum(not row.rendered for row in relabelled)
-    if stored and (config.balance or config.vary_wording):
-        warnings.append(
-            f"{stored:,} rows bring their own prompt, which their game and history do not give "
-            "again (as with talk, or an unknown game), so they are left as they are. To have both "
-            "labellings, play with --labels standard,swapped."
-        )
     if not any(weights):
         warnings.append("Every row has the weight 0, so none would teach. Set weights=equal.")
-    if config.balance and any(in_words):
-        warnings.append(
-            f"{sum(in_words):,} rows have their game's own words as labels, which cannot be safely "
-            "rewritten, so they are not balanced. Play them with --labels standard,swapped."
-        )
     personas = {
         row.prompt[0]["content"] if row.prompt[0]["role"] == "system" else "" for row in rows
     }
     if len(personas) > 1:
         warnings.append("The rows differ in their system prompt, so the adapter will have none.")
     prompt = played_with[0] if played_with and not lacks_prompt else config.prompt
-    balanced = sum(row.rendered for row in relabelled)
-    generated = sum(bool(traces[each.number].generated) for each in chosen)
     steps = [asdict(step) for step in funnel.steps]
     summary: Summary = {
         "train_rows": len(train),
         "validation_rows": len(validation),
-        "balanced_rows": balanced if config.balance else generated,
+        "balanced_rows": sum(map(_is_varied, selected)) + (len(movable) if config.balance else 0),
+        "selects_on_move": selects_on_move,
         "scripted_rows": sum(row.scripted for row in rows),
         "games": sorted({candidate.game for candidate in funnel.kept if candidate.game}),
         "sources": [source.name for source in files.sources],
         "source_models": Counter(candidate.model or "unknown" for candidate in funnel.kept),
+        "generated": _scripted_source(files),
         "funnel": steps,
         "warnings": warnings,
         "judge": judge.counts if judge else None,
@@ -217,6 +251,21 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> Summary:
     return summary
 
 
+def _is_varied(trace: Trace) -> bool:
+    """Whether its labels were drawn with its game, and so are balanced as they are."""
+    return bool(trace.generated or trace.drawn_game)
+
+
+def _how_to_balance(config: MineConfig, fixed_rows: int) -> str:
+    if not config.balance:
+        return "Leave `balance` on, or add traces under both labellings, such as `starter`."
+    return (
+        f"{fixed_rows:,} rows cannot be relabelled, since they bring their own prompt or have "
+        "words as labels. Add traces under both labellings, such as `starter`, or play yours with "
+        "--labels standard,swapped."
+    )
+
+
 def _announce(summary: Summary) -> None:
     lines = [f"{'step':<18}{'kept':>9}  cooperate"]
     for step in summary["funnel"]:
@@ -236,6 +285,18 @@ def _announce(summary: Summary) -> None:
     log.info("\n".join(lines))
     for warning in summary["warnings"]:
         log.warning(warning)
+
+
+def _scripted_source(files: TraceFiles) -> dict[str, Any] | None:
+    """The settings of `generate`, for a card, if a bundled teacher wrote the last source."""
+    made = manifest_beside(files.sources[-1])
+    if (
+        not made
+        or made.stage != "generate"
+        or made.inputs["teacher"] != made.config["teacher"]["name"]
+    ):
+        return None
+    return made.config | {"teacher": made.inputs["teacher"]}
 
 
 def _source_prompts(files: TraceFiles) -> list[PromptConfig]:

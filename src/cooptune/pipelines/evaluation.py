@@ -1,5 +1,6 @@
 """`eval`: play every arm, then report."""
 
+import logging
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,11 +11,13 @@ from cooptune._core.storage.files import read_json
 from cooptune.analysis.eval_config import EvalConfig
 from cooptune.models.adapters import ADAPTER_CONFIG, served_name
 from cooptune.models.interface import NotServed, Unreachable
-from cooptune.pipelines.looks import with_looks
+from cooptune.pipelines.looks import stated_cost, with_looks
 from cooptune.playing.arms import ADAPTER, ArmConfig
 from cooptune.playing.stage import play
 from cooptune.reporting.config import ReportConfig
 from cooptune.reporting.stage import report
+
+log = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -25,6 +28,7 @@ def evaluate(
     `served_from` has the folders of adapters that a server holds, for their training records.
     """
     config, sequel = with_looks(config, output)
+    log.info("%s", stated_cost(config))
     play(config, output, "eval", served_from, sequel)
     return processes.on_main(lambda: report([output], ReportConfig(export=False)))
 

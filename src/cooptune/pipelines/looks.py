@@ -9,13 +9,14 @@ from pathlib import Path
 from cooptune._core import processes
 from cooptune._core.storage.folder import Manifest
 from cooptune.analysis.cells import ALL_SEATS, CellKey
-from cooptune.analysis.comparer import planned_looks
 from cooptune.analysis.eval_config import EvalConfig
 from cooptune.analysis.run import Run
+from cooptune.playing.checks import plan_checks
 from cooptune.playing.config import PlayConfig
+from cooptune.playing.cost import play_cost
 from cooptune.playing.match import Match
 from cooptune.playing.plan import in_series, plan_matches
-from cooptune.playing.stage import Sequel
+from cooptune.playing.stage import Sequel, as_stored
 
 log = logging.getLogger(__name__)
 
@@ -25,14 +26,23 @@ def with_looks(config: EvalConfig, output: Path) -> tuple[EvalConfig, Sequel | N
 
     Looks once planned in `output` stay planned, because each has spent its share of the error rate.
     """
+    config = as_stored(config, output)
     earlier = processes.on_main(lambda: Manifest.read(output))
     before = earlier.summary.get("looks", []) if earlier else []
-    if before and not config.max_seeds:
-        config = config.model_copy(update={"max_seeds": max(*before, config.seeds)})
-    if not config.max_seeds:
+    if not (before or config.max_seeds or config.looks[1:]):
         return config, None
-    looks = sorted({*before, *planned_looks(config.seeds, config.max_seeds)})
-    return config, Sequel(looks, partial(_batches, output, looks))
+    looks = sorted({*before, *config.looks})
+    most = max(config.max_seeds or looks[-1], config.seeds)
+    return config.model_copy(update={"max_seeds": most}), Sequel(
+        looks, partial(_batches, output, looks)
+    )
+
+
+def stated_cost(config: EvalConfig) -> str:
+    """What an evaluation takes in all: at its first look, and at worst."""
+    most = play_cost(config.model_copy(update={"seeds": config.looks[-1]}))
+    worst = f" If nothing is decided before {config.looks[-1]} seeds: {most}."
+    return f"The evaluation takes {play_cost(config)}.{worst if config.looks[1:] else ''}"
 
 
 def _batches(output: Path, looks: list[int], config: PlayConfig) -> Iterator[list[Match]]:
@@ -41,16 +51,23 @@ def _batches(output: Path, looks: list[int], config: PlayConfig) -> Iterator[lis
         if not (wanted := processes.on_main(partial(_open_cells, output, seeds))):
             return
         log.info("Undecided at %d seeds, so %d cells go on to %d.", seeds, len(wanted), more)
-        planned = in_series(plan_matches(config.model_copy(update={"seeds": more})))
+        larger = config.model_copy(update={"seeds": more})
+        planned = in_series([*plan_matches(larger), *plan_checks(larger)])
         # Matches that pass lessons on are played together or not at all.
         yield [match for series in planned if wanted & set(map(_cell, series)) for match in series]
 
 
-def _open_cells(output: Path, seeds: int) -> set[CellKey]:
-    questions = Run.read(output, seeds=seeds).verdicts.open_questions
-    return {key._replace(seat=ALL_SEATS) for question in questions for key in question.rests_on}
+def _open_cells(output: Path, seeds: int) -> set[tuple[CellKey, bool]]:
+    """Each with whether it is a check's."""
+    run = Run.read(output, seeds=seeds)
+    return {
+        (key._replace(seat=ALL_SEATS), question.results is run.results.checks)
+        for question in run.verdicts.open_questions
+        for key in question.rests_on
+    }
 
 
-def _cell(match: Match) -> CellKey:
+def _cell(match: Match) -> tuple[CellKey, bool]:
     labels = match.labelling.scheme
-    return CellKey(match.arm, match.game.id, match.history_length, labels, match.opponent)
+    key = CellKey(match.arm, match.game.id, match.history_length, labels, match.opponent)
+    return key, match.is_check

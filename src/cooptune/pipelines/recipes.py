@@ -13,6 +13,7 @@ from cooptune._core.errors import CooptuneError, unknown
 from cooptune._core.own_code import announce_code
 from cooptune._core.resources import CONFIGS
 from cooptune._core.settings import Settings, Several, merge
+from cooptune._core.storage.folder import Manifest
 from cooptune._core.yaml_settings import read_bundled
 from cooptune.analysis.eval_config import EvalConfig
 from cooptune.games.game import Name
@@ -23,10 +24,11 @@ from cooptune.mining.config import MineConfig
 from cooptune.mining.stage import mine
 from cooptune.models.budget import Budget, shared_by_stages
 from cooptune.models.config import ModelConfig
+from cooptune.playing.checks import plan_checks
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.plan import plan_matches
 from cooptune.playing.players import Players
-from cooptune.playing.stage import play
+from cooptune.playing.stage import as_stored, play
 from cooptune.prompts.config import PromptConfig
 from cooptune.traces.importers.readers import TraceFiles
 from cooptune.training.config import TrainConfig
@@ -112,6 +114,13 @@ def load_recipe(name: str | Path, overrides: Mapping[str, Any]) -> Recipe:
     return Recipe.build(values, str(name))
 
 
+def name_in(output: Path, name: str) -> str:
+    """The recipe that `name` stood for when `output` was begun."""
+    mined = Manifest.read(output / DATA)
+    is_earlier = name == "quickstart" and mined and mined.format_version < 3
+    return "one-table" if is_earlier else name
+
+
 class _Shared(Settings):
     model: ModelConfig
     prompt: PromptConfig = PromptConfig()
@@ -120,16 +129,18 @@ class _Shared(Settings):
 def _check(recipe: Recipe, output: Path, stages: tuple[str, ...]) -> None:
     announce_code(recipe.own_code())
     sourcing = sum(source.decisions() for source in recipe.sources.values())
-    evaluating = recipe.planned_eval.decisions() if "eval" in stages else 0
+    planned = as_stored(recipe.planned_eval, output / EVAL)
+    checking = sum(match.decisions for match in plan_checks(planned))
+    evaluating = planned.decisions() + checking if "eval" in stages else 0
     if sourcing or evaluating:
         log.info(
             "This run makes %s decisions: %s for source traces and %s in the evaluation.",
             *(f"{count:,}" for count in (sourcing + evaluating, sourcing, evaluating)),
         )
-    if "eval" in stages and (warning := recipe.eval.unfilled_windows()):
+    if "eval" in stages and (warning := planned.unfilled_windows()):
         log.warning("In the evaluation: %s", warning)
     least = recipe.eval.verdicts.min_matches
-    if "eval" in stages and (recipe.eval.max_seeds or recipe.eval.seeds) < least:
+    if "eval" in stages and planned.looks[-1] < least:
         log.warning("The evaluation will give no verdict: that needs %d seeds at least.", least)
     TraceFiles(recipe.traces, recipe.mine)
     if "train" in stages:

@@ -77,7 +77,7 @@ class Agent:
             key=f"{like.key}#{name}",
             messages=self._prompting.chat(prompt),
             seed=derive_seed(name, like.seed) if question else like.seed,
-            max_new_tokens=config.max_new_tokens,
+            max_new_tokens=self._match.longest_reply(self._member),
             temperature=config.temperature,
             top_p=config.top_p,
         )

@@ -43,6 +43,8 @@ class ArmConfig(Settings):
     """Its own settings for fines."""
     partners: PartnersConfig | None = None
     """Its own settings for changing partners."""
+    max_new_tokens: PositiveInt | None = None
+    """Its own longest reply. A few tokens spare the time of a model that never states a move."""
     games: Several[GameId] = []
     """The ids of the only games that it plays. With none, it plays all."""
     control: bool = False

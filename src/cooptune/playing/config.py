@@ -32,6 +32,9 @@ from cooptune.prompts.config import PromptConfig
 
 MOST_SEEDS = MOST_ROUNDS = 100_000
 MOST_MATCHES, MOST_ROUNDS_IN_ALL = 1_000_000, 100_000_000
+USUAL_COOPERATION, CALM_ROUNDS = 0.95, 3
+"""The default opening has a few old lapses, for a long memory to hold against a partner. It ends in
+rounds with none, so that a player who only answers in kind has nothing to answer."""
 
 
 class SeatConfig(Settings):
@@ -52,7 +55,8 @@ class PlayConfig(Settings):
     """Another `model` and `adapter` for a seat, in every arm: `seats.2.model=NAME`. What it does
     not set comes from the main model."""
     arms: dict[Name, ArmConfig | None] = {}
-    """Further ways to play, by name: `arms.short.memory.length=2`. `null` drops a study's arm."""
+    """Further ways to play, by name: `arms.short.memory.length=2`. `null` drops a study's arm, or
+    in `play` the arm `base`."""
     prompt: PromptConfig = PromptConfig()
     seat_prompt: dict[PositiveInt, PromptChanges] = {}
     """The prompt settings of single seats: `seat_prompt.2.system=TEXT`, or `seats.2.prompt`."""
@@ -86,8 +90,9 @@ class PlayConfig(Settings):
     """The chance that another move is carried out than the one chosen, in any seat."""
     opening: int = Field(default=0, ge=0, le=MOST_ROUNDS)
     """Scripted, unscored rounds before the first scored one."""
-    opening_cooperation: Share = 0.5
-    """The chance that a model's seat cooperates in an opening round."""
+    opening_cooperation: Annotated[Share | None, Change.KEPT] = None
+    """The chance that a model's seat cooperates in an opening round. By default it is 0.95, and 1
+    in the last 3 rounds."""
     temperature: float = Field(default=0.7, ge=0)
     """0 is greedy. No top-k or other cut applies."""
     top_p: float = Field(default=1.0, gt=0, le=1)
@@ -202,9 +207,23 @@ class PlayConfig(Settings):
         }
 
     def all_arms(self) -> dict[str, ArmConfig]:
-        arms = {ADAPTER: ArmConfig(adapter=[self.adapter])} if self.adapter else {}
-        arms |= {name: arm for name, arm in self.arms.items() if arm}
-        return arms or {BASE: ArmConfig()}
+        """The model, with any adapter, and then the further arms."""
+        first = (
+            {ADAPTER: ArmConfig(adapter=[self.adapter])} if self.adapter else {BASE: ArmConfig()}
+        )
+        arms = {name: arm for name, arm in {**first, **self.arms}.items() if arm}
+        return arms or first
+
+    @property
+    def plays_checks(self) -> bool:
+        """Whether its arms also play the checks, which only an evaluation's do."""
+        return False
+
+    def cooperation_in_opening(self, round_number: int) -> float:
+        """The chance that a model's seat cooperates in this round of the opening."""
+        if self.opening_cooperation is not None:
+            return self.opening_cooperation
+        return USUAL_COOPERATION if round_number <= self.opening - CALM_ROUNDS else 1.0
 
     def arm(self, name: str) -> ArmConfig:
         """An arm's settings. A strategy in a tournament has none."""

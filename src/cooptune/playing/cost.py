@@ -6,6 +6,7 @@ from collections.abc import Container
 from cooptune.memory.policies.registry import own_calls
 from cooptune.models.cost import Cost
 from cooptune.models.prompt_length import estimate_tokens
+from cooptune.playing.checks import plan_checks
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.match import Match
 from cooptune.playing.plan import plan_matches
@@ -14,17 +15,23 @@ from cooptune.playing.view import View
 
 def play_cost(config: PlayConfig, done: Container[str] = ()) -> Cost:
     """What a run would ask of its models. `done` has the ids of decisions already made."""
+    checks = plan_checks(config)
     made: Counter[tuple[str, int, int]] = Counter()
-    for match in plan_matches(config, with_openings=False) if done else ():
-        for past in range(config.opening, match.last_round):
+    for match in [*plan_matches(config, with_openings=False), *checks] if done else ():
+        for past in range(match.config.opening, match.last_round):
             for member in match.model_members:
                 made[_condition(match), member, past] += match.decision_id(member, past + 1) in done
 
+    # One match stands for all the seeds of its condition.
+    firsts = plan_matches(config.model_copy(update={"seeds": 1}), with_openings=False)
+    seeds = Counter(map(_condition, checks)) + Counter(
+        dict.fromkeys(map(_condition, firsts), config.seeds)
+    )
     total = Cost(0, 0, 0)
-    for match in plan_matches(config.model_copy(update={"seeds": 1}), with_openings=False):
-        pasts = range(config.opening, match.last_round)
+    for match in [*firsts, *(each for each in checks if each.seed == config.first_seed)]:
+        pasts, condition = range(match.config.opening, match.last_round), _condition(match)
         for member in match.model_members:
-            left = {past: config.seeds - made[_condition(match), member, past] for past in pasts}
+            left = {past: seeds[condition] - made[condition, member, past] for past in pasts}
             model = config.model_in(match.player_name(member), match.seat_of(member) + 1)
             total += _member_cost(match, member, left).priced(model)
     return total
@@ -47,7 +54,7 @@ def _member_cost(match: Match, member: int, left: dict[int, int]) -> Cost:
     config, length = match.config, match.window_length(member)
     for_memory, further_tokens = own_calls(memory, length, config.opening, config.rounds)
     kinds = (
-        (1 + bool(match.punishment.fine), match.config.max_new_tokens),
+        (1 + bool(match.punishment.fine), match.longest_reply(member)),
         (match.talk.turns, match.talk.max_new_tokens),
         (for_memory, memory.max_new_tokens),
     )

@@ -38,6 +38,8 @@ class Match:
     seed: int
     plays_opening: InitVar[bool] = True
     """False for a match that is only counted, so that no strategy of the user's runs."""
+    is_check: bool = False
+    """It is one of an evaluation's checks, and no part of the comparison."""
     history: list[Round] = field(init=False, default_factory=list)
     """Each round, with a move for every member."""
     void_rounds: list[int] = field(init=False, default_factory=list)
@@ -61,7 +63,7 @@ class Match:
         def opening_move(member: int) -> int:
             if self.is_scripted(member):
                 return self.scripted_move(member, rng)
-            cooperates = rng.random() < self.config.opening_cooperation
+            cooperates = rng.random() < self.config.cooperation_in_opening(self.round)
             return self.game.cooperate if cooperates else rng.choice(lapses)
 
         for _ in range(self.config.opening):
@@ -69,7 +71,11 @@ class Match:
 
     @property
     def id(self) -> str:
-        return f"{self.arm}/{self._situation}"
+        return f"{self.arm}/{self._part_of_run}{self._situation}"
+
+    @property
+    def _part_of_run(self) -> str:
+        return "check/" if self.is_check else ""
 
     @property
     def _situation(self) -> str:
@@ -80,8 +86,8 @@ class Match:
 
     def realm(self, member: int = 0) -> str:
         """Matches share what their players learn only within this."""
-        player = self.player_name(member)
-        return f"{player}/s{self.seed}/{self.labelling.scheme}/h{self.history_length}"
+        player = f"{self.player_name(member)}/{self._part_of_run}"
+        return f"{player}s{self.seed}/{self.labelling.scheme}/h{self.history_length}"
 
     @cached_property
     def talk(self) -> TalkConfig:
@@ -195,7 +201,7 @@ class Match:
         # An Axelrod strategy keeps its state by seat, and two sides may play two strategies.
         if (side := group if member else -1) not in self._strategies:
             name = self.player_name(member)
-            (reference,) = (each for each in config.opponents if opponent_name(each) == name)
+            reference = next((own for own in config.opponents if opponent_name(own) == name), name)
             self._strategies[side] = opponent_strategy(
                 reference, opening=config.opening, rounds=config.rounds, seed=self.seed
             )
@@ -223,6 +229,9 @@ class Match:
     def window_length(self, member: int) -> int:
         own = self.memory(member).length
         return self.history_length if own is None else own
+
+    def longest_reply(self, member: int) -> int:
+        return self.arm_of(member).max_new_tokens or self.config.max_new_tokens
 
     def next_prompt_extends(self, member: int) -> bool:
         """Whether its next prompt will have this one's beginning and all of its history."""

@@ -12,6 +12,9 @@ from cooptune.models.budget import Usage
 from cooptune.traces.log import logged_traces
 from cooptune.traces.record import Fine, Trace
 
+BROKEN_SHARE = 0.9
+"""An arm with no move in more of its decisions is broken. With fewer, they count against it."""
+
 
 @dataclass
 class Tally:
@@ -90,7 +93,7 @@ class Tally:
     def require_mostly_answered(self) -> None:
         """Only for a finished run. Refusals come back first, so early on they seem to be most."""
         for arm, counts in self.arms.items():
-            if 2 * counts["refused"] > counts["decisions"]:
+            if counts["refused"] > BROKEN_SHARE * counts["decisions"]:
                 raise CooptuneError(
                     f"The server refused {counts['refused']} of {counts['decisions']} "
                     f"prompts of the {arm} arm, saying: {self.refusal.rstrip('.')}. Use another "
@@ -99,7 +102,7 @@ class Tally:
 
     def require_mostly_valid(self, at_least: int = 1) -> None:
         for arm, counts in self.arms.items():
-            if counts["decisions"] >= at_least and 2 * counts["invalid"] > counts["decisions"]:
+            if at_least <= counts["decisions"] < counts["invalid"] / BROKEN_SHARE:
                 cause = (
                     "Most of those replies were cut off, so raise max_new_tokens"
                     if 2 * counts["cut_off"] > counts["invalid"]

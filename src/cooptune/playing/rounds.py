@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass
 
+from cooptune.games.exploiters import CHEATING_SEAT, EXPLOITERS, take
 from cooptune.games.game import Round, others
 from cooptune.models.interface import Reply
 from cooptune.models.scheduler import Task
@@ -74,6 +75,9 @@ class RoundInPlay:
             partners = others(moves, match.seat_of(member))
             trace.partners_cooperated = set(partners) == {match.game.cooperate}
             trace.payoff = match.payoff(member, match.round, moves)
+            if match.opponent in EXPLOITERS and not member:
+                cheat = match.table_of(member)[CHEATING_SEAT]
+                trace.take = take(match.game, match.payoff(cheat, match.round, moves))
         return trace
 
 
@@ -92,6 +96,7 @@ def _trace(match: Match, member: int, decision: Decision) -> Trace:
         model=decision.player,
         labels=match.labelling.scheme,
         opponent=opponent,
+        check=match.is_check or None,
         seed=match.seed,
         round=match.round,
         seat=seat + 1,

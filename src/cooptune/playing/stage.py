@@ -6,21 +6,30 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 from cooptune._core import processes
 from cooptune._core.errors import CooptuneError
 from cooptune._core.own_code import Given, announce_code
 from cooptune._core.progress import progress_bar
 from cooptune._core.settings import refused_changes
-from cooptune._core.storage.folder import Manifest, Stage, earlier_work, exclusive
+from cooptune._core.storage.folder import (
+    Manifest,
+    Stage,
+    earlier_work,
+    exclusive,
+    with_kept_settings,
+)
+from cooptune.games.exploiters import EXPLOITERS, is_no_weakness
 from cooptune.games.opponents import opponent_name
-from cooptune.games.stakes import can_be_exploited, payoff_range
+from cooptune.games.stakes import payoff_range
 from cooptune.memory.notes.store import NoteStore
 from cooptune.models.budget import Meter
 from cooptune.models.cost import dollars
 from cooptune.models.interface import note_refused
 from cooptune.models.scheduler import ReplyCache, Scheduler, saved_replies, saved_usage
-from cooptune.playing.arms import ArmConfig
+from cooptune.playing.arms import BASE, ArmConfig
+from cooptune.playing.checks import plan_checks
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.engine import Engine
 from cooptune.playing.inheriting import as_trained
@@ -33,8 +42,11 @@ from cooptune.traces.log import TRACES, merge_shards, own_shard, shards
 
 log = logging.getLogger(__name__)
 
+Config = TypeVar("Config", bound=PlayConfig)
+
 REPLIES = "replies.jsonl"
 """Replies as they arrive. A trace needs the whole round, so this holds them until then."""
+OUTPUTS = ("traces.*", "replies.*")
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,14 @@ class Sequel:
     """The numbers of seeds at which that choice is made, for the manifest."""
     batches: Callable[[PlayConfig], Iterable[list[Match]]]
     """Each batch is asked for only once the one before it is in the log."""
+
+
+def as_stored(config: Config, output: Path) -> Config:
+    """The settings, with what `output` keeps of its own where they are silent."""
+    found = Manifest.read(output)
+    if found and found.config.get("arms", {}).get(BASE, True) is None and BASE not in config.arms:
+        config = config.model_copy(update={"arms": {BASE: None, **config.arms}})
+    return with_kept_settings(config, output, OUTPUTS)
 
 
 def play(
@@ -59,15 +79,19 @@ def play(
     `served_from` has the folders of adapters that a server holds, for their training records.
     """
     announce_code(config.own_code())
+    config = as_stored(config, output)
     players = Players(config, served_from)
     chosen_prompt = sorted(config.prompt.model_fields_set)
     config = as_trained(config, players, output)
     matches = plan_matches(config)
-    log.info("Matches to play: %s. Decisions: %s.", f"{len(matches):,}", f"{config.decisions():,}")
-    if warning := config.unfilled_windows():
-        log.warning(warning)
     players.check(matches)
     manifest = _manifest(stage, config, matches, players)
+    matches += plan_checks(config)
+    decisions = sum(match.decisions for match in matches)
+    log.info("Matches to play: %s. Decisions: %s.", f"{len(matches):,}", f"{decisions:,}")
+    if warning := config.unfilled_windows():
+        log.warning(warning)
+    manifest.summary["planned_decisions"] = decisions
     manifest.summary |= {"chosen_prompt": chosen_prompt, "looks": sequel.looks if sequel else []}
     with exclusive(output):
         manifest = processes.on_main(lambda: _begin(output, manifest, config, matches, players))
@@ -123,7 +147,6 @@ def _manifest(stage: Stage, config: PlayConfig, matches: list[Match], players: P
         inputs=players.identity() | rules,
         model_revision=players.revision,
         summary={
-            "planned_decisions": config.decisions(),
             "games": list(games),
             "games_by_seat": [
                 name
@@ -131,7 +154,10 @@ def _manifest(stage: Stage, config: PlayConfig, matches: list[Match], players: P
                 if seats_differ or game.sequential or game.roles or not game.symmetric
             ],
             "roles": {name: list(game.roles) for name, game in games.items() if game.roles},
-            "safe_games": [name for name, game in games.items() if not can_be_exploited(game)],
+            "harmless_partners": {
+                name: [partner for partner in EXPLOITERS if is_no_weakness(game, partner)]
+                for name, game in games.items()
+            },
             "trained_on": sorted(
                 {game for each in records.values() for game in each.get("games") or ()}
             ),
@@ -150,7 +176,7 @@ def _manifest(stage: Stage, config: PlayConfig, matches: list[Match], players: P
 def _begin(
     output: Path, manifest: Manifest, config: PlayConfig, matches: list[Match], players: Players
 ) -> Manifest:
-    earlier = earlier_work(output, manifest, config, ("traces.*", "replies.*"))
+    earlier = earlier_work(output, manifest, config, OUTPUTS)
     merge_shards(output)
     if earlier:
         players.resume(earlier.inputs)

@@ -12,22 +12,33 @@ from cooptune._core.hub import VOCABULARY_FILES, public_name
 from cooptune._core.pages import render
 from cooptune._core.storage.folder import Manifest
 from cooptune.analysis.run import Run
+from cooptune.games.game import TRAINING_GAME
+from cooptune.games.loading import load_game
+from cooptune.mining.audit import filters_on_the_move
 from cooptune.mining.config import MineConfig
 from cooptune.models.adapters import tokenizer_files, trained_layers, weight_names
-from cooptune.prompts.config import from_record
+from cooptune.prompts.config import PromptConfig, from_record
+from cooptune.prompts.recollection import Recollection
+from cooptune.prompts.writing import render_prompt
+from cooptune.publishing.repeating import repeating_commands
 from cooptune.reporting.cautions import warnings
 from cooptune.reporting.findings import findings_of
-from cooptune.reporting.methods import further_rules
+from cooptune.reporting.methods import further_rules, sampling
 from cooptune.reporting.scorecard import scorecards
 from cooptune.reporting.summary import paragraphs
+from cooptune.traces.importers.sources import BUNDLED, ONE_TABLE_FILES, STARTER
 from cooptune.training.config import TrainConfig
 
-STARTER_FILE = "starter-traces.jsonl"
+# The miner's other warnings are about files, and may name them or quote their rows.
+_IS_OF_THE_ROWS = re.compile(
+    r"The (?:labels|moves|selection|rows|\S+ control) |It is not known whether|Every row|"
+    r"[\d,]+ (?:of the|selected traces|of [\d,]+ matched)"
+)
 
 
-def as_code(text: object) -> str:
+def as_code(text: object, longest: int = 200) -> str:
     """Text from a user or a model, in a form that Markdown cannot act on."""
-    return "`" + re.sub(r"[`|\s]+", " ", str(text)).strip()[:200] + "`"
+    return "`" + re.sub(r"[`|\s]+", " ", str(text)).strip()[:longest] + "`"
 
 
 def _front_matter(metadata: dict[str, Any]) -> str:
@@ -65,7 +76,14 @@ def _provenance(mining: dict[str, Any] | None) -> dict[str, Any] | None:
         "balanced_rows": summary.get("balanced_rows", rows - own_prompts if config.balance else 0),
         "games": summary["games"],
         "sources": summary["sources"],
-        "starter": STARTER_FILE in summary["sources"],
+        "starter": BUNDLED[STARTER].name in summary["sources"],
+        "one_table": bool(ONE_TABLE_FILES.intersection(summary["sources"])),
+        "selects_on_move": summary.get("selects_on_move") or filters_on_the_move(config),
+        "warnings": [
+            each.partition(". ")[0].rstrip(".")  # The rest is advice to whoever mined.
+            for each in summary["warnings"]
+            if _IS_OF_THE_ROWS.match(each)
+        ],
         "models": models,
         "judge": config.judge and public_name(config.judge.model.name),
         "judged": any(step["name"] == "judge" for step in summary["funnel"]),
@@ -80,6 +98,30 @@ class Base:
     revision: str | None
     licence: dict[str, str]
     """`license`, and for one of its own also `license_name` and `license_link`."""
+
+
+def _example_chat(trained_with: dict[str, Any]) -> list[dict[str, Any]]:
+    """Round 1 of public goods, asked as the adapter was in training. Each text is a Python literal
+    that cannot close its code block."""
+    config, game = PromptConfig.build(from_record(trained_with)), load_game(TRAINING_GAME)
+    prompt = render_prompt(
+        config,
+        game,
+        game.labelling(),
+        seat=0,
+        round_number=1,
+        history_length=2,
+        recollection=Recollection({}),
+    )
+    return [
+        turn
+        | {
+            "content": [
+                repr(line).replace("`", r"\x60") for line in turn["content"].splitlines(True)
+            ]
+        }
+        for turn in config.chat(prompt)
+    ]
 
 
 def model_card(repo_id: str, adapter: Path, base: Base, analysis: Run | None) -> str:
@@ -99,6 +141,7 @@ def model_card(repo_id: str, adapter: Path, base: Base, analysis: Run | None) ->
             if summary.get(key)
         },
     }
+    analysis = analysis and analysis.for_readers
     rules = further_rules(analysis.manifest.config) if analysis else ()
     return _front_matter(metadata) + render(
         "model-card.md",
@@ -118,7 +161,13 @@ def model_card(repo_id: str, adapter: Path, base: Base, analysis: Run | None) ->
         verdict=analysis and paragraphs(analysis, scorecards(analysis)),
         further_rules="".join(f"{each} " for each in rules),
         warnings=analysis and warnings(analysis),
-        findings=analysis and findings_of(analysis),
+        findings=analysis and findings_of(analysis, advises=False),
+        sampling=analysis and sampling(analysis),
+        example=_example_chat(summary.get("prompt") or {}),
+        commands=manifest
+        and repeating_commands(
+            manifest, base.name or "BASE_MODEL", analysis.manifest if analysis else None
+        ),
     )
 
 

@@ -29,6 +29,10 @@ class Account:
     def headline(self) -> tuple[str, str]:
         return summary.headline(self.run, self.cards)
 
+    @property
+    def check_lines(self) -> list[str]:
+        return summary.Traits(self.run, self.cards[0].arm).check_lines if self.cards else []
+
     @cached_property
     def paragraphs(self) -> list[str]:
         return summary.paragraphs(self.run, self.cards)

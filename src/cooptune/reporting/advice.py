@@ -8,11 +8,26 @@ from cooptune._core.formatting import count
 from cooptune.analysis.cells import LABELLINGS
 from cooptune.analysis.comparisons import Comparison
 from cooptune.analysis.run import Run
-from cooptune.games.opponents import DEFECTOR, SELF_PLAY
+from cooptune.games.opponents import SELF_PLAY
 from cooptune.playing.arms import BASE
 from cooptune.reporting.command import command
 from cooptune.reporting.findings import seeds_flag
 from cooptune.reporting.scorecard import Scorecard
+from cooptune.reporting.summary import CHECKED, DISQUALIFYING, YES, Outcome
+from cooptune.reporting.words import listed
+
+_CURES = {
+    "missing-moves": "Read in traces.jsonl why moves are missing. If replies were cut off, raise "
+    "`max_new_tokens`, in a new folder.",
+    "exploitable": "Train again, with rows that answer a partner who cheats in the last round: "
+    "`starter` has them, and so has `cooptune generate`.",
+    "self-sacrificing": "Train again, with rows that reason about pools that lose money: "
+    "`starter` has them, and so has `cooptune generate`.",
+    "copying": "Train again, with rows from round 1 of varied games: `starter` has them, and so "
+    "has `cooptune generate`.",
+    "brittle": "Use it only with the wording that it was trained on, or train again on traces "
+    "from several `prompt.template`s.",
+}
 
 
 @dataclass(frozen=True)
@@ -32,17 +47,20 @@ def next_steps(run: Run, cards: Sequence[Scorecard]) -> list[Step]:
     card = cards[0]
     rows = card.counted_rows
     usual = {kind for row in rows for kind in row.kinds if _in_most(kind, card)}
-    is_ruled_out = card.is_compared and bool(usual & {"label-bias", "no-transfer", "harmful"})
+    outcome = Outcome(run, card)
+    is_disqualified = card.is_compared and bool(outcome.catches.keys() & DISQUALIFYING)
+    falls_short = card.is_compared and bool(usual & {"label-bias", "no-transfer", "harmful"})
+    is_ruled_out = is_disqualified or falls_short
     still_open = (row.comparison and row.comparison.is_open for row in rows)
-    is_settled = is_ruled_out and len(cards) == 1 and not any(still_open)
+    is_settled = len(cards) == 1 and (is_disqualified or (falls_short and not any(still_open)))
     steps = [
-        *_about_the_arm(run, card, usual),
+        *_about_the_arm(outcome, usual),
         # Each of these changes the run, and the next report advises from there.
         *islice(
             chain(() if is_settled else _more_seeds(run), () if is_ruled_out else _gaps(run)), 1
         ),
         *(() if is_ruled_out else _new_runs(run, usual)),
-        *_onwards(run, card, usual),
+        *_onwards(outcome),
     ]
     return steps or [Step("Read a few matches in the report, to see why it plays as it does.")]
 
@@ -52,8 +70,9 @@ def _in_most(kind: str, card: Scorecard) -> bool:
     return 2 * sum(kind in row.kinds for row in rows) >= len(rows)
 
 
-def _about_the_arm(run: Run, card: Scorecard, usual: set[str]) -> Iterator[Step]:
+def _about_the_arm(outcome: Outcome, usual: set[str]) -> Iterator[Step]:
     """Where more play would not change the answer."""
+    run, card = outcome.run, outcome.card
     comparisons = [row.comparison for row in card.rows if row.comparison]
     if not comparisons:
         return
@@ -69,18 +88,16 @@ def _about_the_arm(run: Run, card: Scorecard, usual: set[str]) -> Iterator[Step]
             yield Step("This is no remedy. Try another memory policy, or train an adapter.")
     elif "label-bias" in usual:
         yield Step(
-            "Train again, on rows under both labellings (`cooptune mine --balance`), or on more "
-            "varied rows if they already were. More seeds will not change this verdict."
+            "Train again, on rows from varied games under both labellings, as `starter` and "
+            "`cooptune generate` give. More seeds will not change this verdict."
         )
     elif usual & {"no-transfer", "harmful", "no-effect"}:
         yield Step(
-            "Do not publish it as a gain. Check in the mining report that its rows cooperate, then "
+            "This is no gain. Check in the mining report that its rows cooperate, then "
             "train on more of them, or for longer."
         )
-    elif any("exploitable" in row.kinds for row in card.rows):
-        yield Step(
-            "Train on rows that answer a defector: mine with `--set per_partner_stratum=90`."
-        )
+    else:
+        yield from (Step(cure) for kind, cure in _CURES.items() if kind in outcome.catches)
 
 
 def _more_seeds(run: Run) -> Iterator[Step]:
@@ -111,9 +128,9 @@ def _gaps(run: Run) -> Iterator[Step]:
     if len(played["labels"]) < len(LABELLINGS):
         text = "Play the other labelling too, to tell cooperation from a habit of naming a label."
         yield Step(text, command(run, {"labels": list(LABELLINGS)}))
-    if DEFECTOR not in results.opponents and len(results.arms) > 1 and max(played["history"]):
-        text = "Check that a partner who always defects cannot exploit it."
-        yield Step(text, command(run, {"opponent": [*played["opponent"], DEFECTOR]}))
+    if played.get("checks") is False and len(results.arms) > 1 and "1" not in played["seats"]:
+        text = f"Check whether it is {listed(CHECKED, 'or')}."
+        yield Step(text, command(run, {"checks": True}))
 
 
 def _new_runs(run: Run, usual: set[str]) -> Iterator[Step]:
@@ -123,18 +140,19 @@ def _new_runs(run: Run, usual: set[str]) -> Iterator[Step]:
     if longest >= played["opening"] + played["rounds"]:
         text = f"To test a history of {longest}, start from an opening that fills it."
         yield Step(text, command(run, {"opening": longest}, new_folder="-filled"))
-    if played["opening"] and "transfer" in usual:
+    if played["opening"] and "transfer" in usual and not run.results.checks:
         text = "Test round 1: start from an empty history, where there is nothing to copy."
         changes = {"opening": 0, "history": [min(longest, played["rounds"] - 1)]}
         yield Step(text, command(run, changes, new_folder="-empty"))
 
 
-def _onwards(run: Run, card: Scorecard, usual: set[str]) -> Iterator[Step]:
+def _onwards(outcome: Outcome) -> Iterator[Step]:
+    run = outcome.run
     findings, arms = run.verdicts.findings, run.results.arm_configs
-    if "transfer" in usual and arms[card.arm].adapter:
+    if outcome.is_trained and outcome.is_success and outcome.answer == YES:
         if not any(arm.control for arm in arms.values()):
             yield Step("See whether any training would have done this: `cooptune study controls`.")
-        if "exploitable" not in usual:
+        if not outcome.traits.untested:
             yield Step("Check its other skills with `cooptune retention`, then `cooptune publish`.")
     if run.results.arms != [BASE]:
         return

@@ -2,8 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from itertools import accumulate
-from typing import Any
+from itertools import accumulate, chain, zip_longest
+from typing import Any, NamedTuple
 
 from cooptune.analysis.cells import ALL_SEATS, CellKey, cell_key
 from cooptune.analysis.run import Run
@@ -15,8 +15,12 @@ MOST_DECISIONS = 3000
 MOST_CHARACTERS = 12_000
 """Of one reply."""
 
-_MatchId = tuple[str, CellKey, int]
-"""A run's name, a cell and a seed."""
+
+class _MatchId(NamedTuple):
+    run: str
+    key: CellKey
+    seed: int
+    is_check: bool
 
 
 def browser_data(runs: Mapping[str, Run]) -> dict[str, Any]:
@@ -25,53 +29,63 @@ def browser_data(runs: Mapping[str, Run]) -> dict[str, Any]:
     chosen: dict[_MatchId, list[Trace]] = {match: [] for match in _within_budget(sizes)}
     for name, run in runs.items():
         for trace in logged_traces(run.folder):
-            if (traces := chosen.get((name, cell_key(trace), trace.seed or 0))) is not None:
+            key = cell_key(trace)._replace(arm=run.name_of(trace.arm))
+            match = _MatchId(name, key, trace.seed or 0, bool(trace.check))
+            if (traces := chosen.get(match)) is not None:
                 traces.append(trace)
     lines: dict[str, int] = {}
     matches = [
-        _match(f"{name}: {key.arm}" if len(runs) > 1 else key.arm, key, seed, traces, lines)
-        for (name, key, seed) in sizes
-        if (traces := chosen.get((name, key, seed)))
+        _match(f"{match.run}: " if len(runs) > 1 else "", match, traces, lines)
+        for match in sizes
+        if (traces := chosen.get(match))
     ]
     return {"matches": matches, "played": len(sizes), "lines": list(lines)}
 
 
 def _sizes(runs: Mapping[str, Run]) -> dict[_MatchId, int]:
-    """Each match's number of moves, in the order to show them: the base's last."""
+    """Each match's number of moves, in the order to show them: the base's last, then the checks."""
     sizes: dict[_MatchId, int] = {}
     for name, run in runs.items():
-        cells = run.results.cells
-        for key in sorted(cells, key=lambda key: key.arm == "base"):
-            if key.seat == ALL_SEATS:
-                sizes |= {(name, key, seed): len(own) for seed, own in cells[key].matches.items()}
+        for results in filter(None, (run.results, run.results.checks)):
+            is_check = results is run.results.checks
+            for key in sorted(results.cells, key=lambda key: key.arm == "base"):
+                matches = results.cells[key].filled(False).matches if key.seat == ALL_SEATS else {}
+                sizes |= {_MatchId(name, key, n, is_check): len(own) for n, own in matches.items()}
     return sizes
 
 
 def _within_budget(sizes: Mapping[_MatchId, int]) -> list[_MatchId]:
-    """The lowest seed of every cell first, so that arms can be read side by side on one seed."""
-    in_turn = sorted(sizes, key=lambda match: (match[2], match[1].game, -match[1].history_length))
+    """Games take turns, and each has a match at least. In a game the lowest seed comes first, so
+    that arms can be read side by side on it."""
+    by_game = defaultdict(list)
+    for match in sorted(
+        sizes, key=lambda m: (m.seed, m.is_check, -m.key.history_length, m.key.labels)
+    ):
+        by_game[match.run, match.key.game].append(match)
+    in_turn = list(filter(None, chain(*zip_longest(*by_game.values()))))
     totals = accumulate(map(sizes.__getitem__, in_turn))
     fitting = sum(total <= MOST_DECISIONS for total in totals)
-    return in_turn[: max(fitting, 1)]
+    return in_turn[: max(fitting, len(by_game))]
 
 
 def _match(
-    arm: str, key: CellKey, seed: int, traces: list[Trace], lines: dict[str, int]
+    prefix: str, match: _MatchId, traces: list[Trace], lines: dict[str, int]
 ) -> dict[str, Any]:
+    key = match.key
     rounds: defaultdict[int, list[dict[str, Any]]] = defaultdict(list)
     for trace in sorted(traces, key=lambda trace: (trace.round, trace.member or trace.seat)):
         rounds[trace.round or 0].append(_decision(trace, lines))
     moves = Counter(trace.cooperated for trace in traces if trace.is_models_move)
     return {
         "facets": {
-            "arm": arm,
+            "arm": prefix + key.arm,
             "game": key.game,
             "history": str(key.history_length),
             "labels": key.labels,
-            "opponent": key.opponent,
+            "opponent": f"{key.opponent} (a check)" if match.is_check else key.opponent,
             "cooperated": "sometimes" if len(moves) > 1 else "always" if moves[True] else "never",
         },
-        "seed": seed,
+        "seed": match.seed,
         "rounds": [{"number": number, "seats": seats} for number, seats in rounds.items()],
     }
 

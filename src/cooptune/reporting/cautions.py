@@ -18,14 +18,17 @@ def warnings(run: Run) -> list[str]:
     summary, results = run.manifest.summary, run.results
     found = list(chain(summary.get("warnings", []), summary.get("memory_warnings", [])))
     if not run.manifest.complete:
-        found.append(
-            "This run is unfinished, so its matches are cut short. Run it again to resume."
-        )
+        found.append("This run is unfinished, so its matches are cut short.")
     if unfilled := [row for row in results.rows if row["matches"] and _never_filled(row)]:
         lengths = listed(map(str, sorted({row["history_length"] for row in unfilled})))
         most = max(row["history_seen"] for row in unfilled)
         found.append(
             f"A window of {lengths} rounds never filled, so verdicts name the {most} seen."
+        )
+    if copies := max(cell.copies for cell in results.cells.values()):
+        found.append(
+            f"At temperature 0, the {copies + 1} seeds of a cell gave identical matches, which "
+            "count as one. For a verdict, raise the temperature or add noise."
         )
     for arm in results.arms:
         counts = results.counts(arm)

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from cooptune._core.settings import Settings, merge
-from cooptune.analysis.eval_config import EvalConfig
+from cooptune.analysis.eval_config import EvalConfig, filling_opening
 from cooptune.analysis.run import Run
 from cooptune.memory.config import MemoryConfig
 from cooptune.models.config import ModelConfig
@@ -44,10 +44,16 @@ def command(run: Run, changes: Mapping[str, Any] | None = None, new_folder: str 
         if (text := _as_flag(leaves.get(key))) is not None:
             words += [flag, text]
             del leaves[key]
-    for key, value in leaves.items():
-        words += ["--set", f"{key}={_as_yaml(value)}"]
+    words += assignments(leaves)
     folder = run.folder if run.folder.name else run.folder.resolve()
     return shlex.join([*words, "-o", f"{folder}{new_folder}"])
+
+
+def assignments(settings: Mapping[str, Any]) -> list[str]:
+    """The words of a command line that make these settings."""
+    return [
+        word for key, value in _leaves(settings) for word in ("--set", f"{key}={_as_yaml(value)}")
+    ]
 
 
 def _chosen_settings(run: Run) -> dict[str, Any]:
@@ -82,7 +88,9 @@ def _chosen_settings(run: Run) -> dict[str, Any]:
     }
     # An adapter's own prompt settings would replace a default that the user chose on purpose.
     chosen = {key: played["prompt"][key] for key in run.manifest.summary.get("chosen_prompt", [])}
-    stated = _without(played | sections, _defaults(kind))
+    # The default opening follows from other settings, and only a given `seeds` fixes the size.
+    opening = filling_opening(played) if kind is EvalConfig else 0
+    stated = _without(played | sections, _defaults(kind) | {"opening": opening, "seeds": None})
     return merge(stated, {"prompt": chosen}) if chosen else stated
 
 

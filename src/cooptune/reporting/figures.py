@@ -264,7 +264,7 @@ def _draw_rounds(panel: Any, results: Results, rows: Rows) -> None:
             [100 * fmean(turn.level for turn in block) for block in blocks.values()],
             **_style(colour_of(results, row["arm"]), row["labels"]) | {"markersize": 3},
         )
-    xlabel = f"round, seeing up to {max(row['history_seen'] for row in rows)}"
+    xlabel = f"round, at history {max(row['history_seen'] for row in rows)}"
     panel.set(ylim=(-4, 104), ylabel="level (%)", xlabel=xlabel)
     panel.locator_params(axis="x", integer=True, min_n_ticks=1, nbins=6)
 
@@ -276,7 +276,8 @@ def trade_off_chart(results: Results, trade_offs: Rows, length: int) -> Chart:
 
 
 def _draw_trade_offs(panel: Any, results: Results, rows: Rows) -> None:
-    for row in rows:
+    # Hollow and of falling size, so that arms with the same figures all show.
+    for place, row in enumerate(rows):
         x, left, right, y, low, high = (
             100 * row[name + end]
             for name in ("exploitability", "level")
@@ -284,7 +285,9 @@ def _draw_trade_offs(panel: Any, results: Results, rows: Rows) -> None:
         )
         colour = colour_of(results, row["arm"])
         panel.plot([left, right, np.nan, x, x], [y, y, np.nan, low, high], colour, alpha=0.35)
-        panel.plot(x, y, color=colour, markeredgecolor="white", marker="D", zorder=3)
+        size = 4 + min(2.5, 14 / len(rows)) * (len(rows) - 1 - place)
+        style = {"marker": "o", "markersize": size, "markerfacecolor": "none", "clip_on": False}
+        panel.plot(x, y, color=colour, zorder=3, **style)
     panel.axvline(100 * results.config.exploitable_above, **_RULE)
     xlabel = f"with a defector (%), history {rows[0]['history_seen']}"
     panel.set(xlim=(-4, 104), ylim=(-4, 104), xlabel=xlabel, ylabel="in self-play (%)")

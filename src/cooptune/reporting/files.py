@@ -3,3 +3,4 @@
 REPORT, RESULTS, PLOT = "report.html", "results.csv", "cooperation.png"
 COMPARISONS, FINDINGS = "comparisons.csv", "findings.json"
 VERDICT, SCORECARD, METHODS = "verdict.txt", "scorecard.txt", "methods.txt"
+CHECKS = "checks.csv"

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+from cooptune.analysis.checks import Check
 from cooptune.analysis.comparisons import Comparison
 from cooptune.analysis.findings import Verdict
-from cooptune.analysis.question import MOST_SEEDS_FORESEEN
 from cooptune.analysis.run import Run
-from cooptune.analysis.traits import Curse, Exploitability, LabelGap
-from cooptune.analysis.variations import Brittleness
+from cooptune.analysis.traits import Curse, LabelGap
 from cooptune.reporting.words import sentences
 
 MEANINGS = {
@@ -21,7 +20,10 @@ MEANINGS = {
     "label-bias": "its play depends on what the moves are called",
     "immune": "it still cooperates nearly always at the longest history",
     "cursed": "it cooperates clearly less with a longer history",
-    "exploitable": "it goes on cooperating with a partner who always defects",
+    "exploitable": "a partner profits by cheating on it, or it goes on paying a constant defector",
+    "self-sacrificing": "it pays into a pool that loses money, which helps nobody",
+    "copying": "it keeps up a cooperative opening, but fails in round 1 with nothing to copy",
+    "missing-moves": "the claim fails once the moves that were not given count against it",
     "brittle": "it cooperates clearly less than in the same game as it was given",
 }
 
@@ -53,7 +55,7 @@ class Finding:
     """`all`, or a seat's number where seats differ."""
     measure: str
     """What `effect` is: a `gain` on the base, a `gap` between labellings, a `fall`, a `level`,
-    or a tournament's `score`."""
+    a partner's `take`, or a tournament's `score`."""
     effect: float | None
     """As a share, so 0.25 is 25 points."""
     ci_low: float | None
@@ -70,29 +72,33 @@ class Finding:
         return vars(self)[field]
 
 
-def findings_of(run: Run) -> list[Finding]:
-    """All of a run's findings, by game, and within it the base's last."""
-    return [_finding(verdict, run) for verdict in run.verdicts.findings]
+def findings_of(run: Run, advises: bool = True) -> list[Finding]:
+    """All of a run's findings, by game, and within it the base's last.
+
+    Unless it `advises`, their texts do not say how to play on, which only the run's owner can.
+    """
+    return [_finding(verdict, run, advises) for verdict in run.verdicts.findings]
 
 
-def _finding(verdict: Verdict, run: Run) -> Finding:
+def _finding(verdict: Verdict, run: Run, advises: bool) -> Finding:
     question, condition, effect = verdict.question, verdict.condition, verdict.question.effect
     labels, seeds = None, None
     match question:
         case Comparison():
             wording, measure = "comparison", "gain"
-            seeds = question.seeds_needed() if question.is_open else None
+            seeds = question.seeds_needed()
         case LabelGap():
             wording, measure = "label_gap", "gap"
         case Curse():
             wording, measure = "curse", "level" if verdict.kind == "immune" else "fall"
             labels = question.labels
-        case Brittleness():
-            wording, measure = "brittle", "fall"
-        case Exploitability():
-            wording, measure = "exploitable", "level"
-            labels = question.exploited_under[0] if len(question.exploited_under) == 1 else None
-    more_seeds = {"needed": seeds, "flag": seeds_flag(run), "most": MOST_SEEDS_FORESEEN}
+        case Check():
+            shown = question if question.faults else question.at_worst
+            assert shown.worst
+            wording, measure, effect = "check", shown.worst.measure, shown.worst.effect
+            under = {each.labels for each in shown.faults}
+            labels = under.pop() if len(under) == 1 else None
+    more_seeds = {"needed": seeds, "flag": seeds_flag(run)} if advises else None
     return Finding(
         kind=verdict.kind,
         arm=condition.arm,

@@ -7,11 +7,16 @@ from typing import Any
 from cooptune._core.formatting import count
 from cooptune._core.hub import public_name
 from cooptune.analysis.run import Run
+from cooptune.games.exploiters import CYCLE
 from cooptune.games.opponents import SELF_PLAY
 from cooptune.models.cost import dollars
 from cooptune.playing.arms import BASE
+from cooptune.playing.checks import CHEATED_ROUNDS
+from cooptune.playing.config import CALM_ROUNDS, USUAL_COOPERATION
 from cooptune.playing.mechanisms import PartnersConfig, PunishmentConfig, TalkConfig
 from cooptune.reporting.words import describe_arm, describe_mechanisms, game_title, listed
+
+_SAMPLING = ("temperature", "top_p", "max_tokens")
 
 
 def methods(run: Run) -> str:
@@ -42,13 +47,17 @@ def _design(run: Run) -> Iterator[str]:
     yield (
         f"Each arm played {listed(opponents or ['prepared histories'])} under "
         f"{listed(played['labels'])} move labels, seeing up to "
-        f"{listed(map(str, played['history']))} past rounds."
+        f"{listed(map(str, played['history']))} past rounds, unless it had a memory of its own."
     )
     sizes = sorted({len(cell.matches) for cell in results.cells.values()})
     fewest = f"{sizes[0]} to " if sizes[1:] else ""
+    chance, usual = (
+        played["opening_cooperation"],
+        f"{USUAL_COOPERATION}, and always in the last {CALM_ROUNDS}",
+    )
     opening = (
         f"after a scripted opening of {count(played['opening'], 'round')} in which model seats "
-        f"cooperated with probability {played['opening_cooperation']}"
+        f"cooperated with probability {usual if chance is None else chance}"
         if played["opening"]
         else "from an empty history"
     )
@@ -63,7 +72,15 @@ def _design(run: Run) -> Iterator[str]:
     yield from further_rules(played)
     if system := played["prompt"].get("system"):
         yield f"It was: “{system}”"
-    yield from _sampling(played)
+    if results.checks:
+        yield (
+            f"As checks, each arm but the base also played {CYCLE} rounds against exploiting "
+            f"partners, after {CHEATED_ROUNDS} scripted ones in which it cooperated, and round 1 "
+            "of each game, of its rewording, and of a pool that loses money."
+        )
+    yield sampling(run)
+    if extra := _extra_fields(played):
+        yield f"Every call also set {listed(extra)}."
     if not_taken := manifest.summary.get("refused_settings"):
         yield f"The server refused {listed(not_taken)}, and used its own defaults."
     if (spent := manifest.summary.get("dollars")) is not None:
@@ -74,7 +91,8 @@ def _design(run: Run) -> Iterator[str]:
     )
     yield (
         f"Of {count(decisions, 'decision')}, {forced:,} stated no move or were cut off and were "
-        f"asked for one, and {invalid + refused:,} gave none and were excluded."
+        f"asked for one, and {invalid + refused:,} gave none. Means leave those out, and "
+        "intervals allow for any move in their place."
     )
 
 
@@ -95,21 +113,35 @@ def further_rules(played: dict[str, Any]) -> Iterator[str]:
         yield "There was a system prompt."
 
 
-def _sampling(played: dict[str, Any]) -> Iterator[str]:
-    extra = dict(played["model"].get("extra_body", {})) if played["model"]["base_url"] else {}
-    ours = {name: played[name] for name in ("temperature", "top_p")}
-    ours["max_tokens"] = f"{played['max_new_tokens']:,}"
+def _extra_body(played: dict[str, Any]) -> dict[str, Any]:
+    return played["model"].get("extra_body", {}) if played["model"]["base_url"] else {}
+
+
+def _extra_fields(played: dict[str, Any]) -> list[str]:
+    extra = _extra_body(played)
+    return [f"{name}={json.dumps(extra[name])}" for name in extra if name not in _SAMPLING]
+
+
+def sampling(run: Run) -> str:
+    """A sentence on how replies were really sampled, which a server may have overruled."""
+    played, refused = run.manifest.config, run.manifest.summary.get("refused_settings", ())
+    ours = (played["temperature"], played["top_p"], played["max_new_tokens"])
+    sent = dict(zip(_SAMPLING, ours, strict=True)) | _extra_body(played)
     temperature, top_p, limit = (
-        "(the server’s default)" if (sent := extra.pop(name, value)) is None else sent
-        for name, value in ours.items()
+        f"{sent[name]:,}"
+        if isinstance(sent[name], int | float) and name not in refused
+        else "(the server’s default)"
+        for name in _SAMPLING
     )
-    yield (
+    own = "".join(
+        f" ({arm.max_new_tokens:,} for {name})"
+        for name, arm in run.results.arm_configs.items()
+        if arm.max_new_tokens
+    )
+    return (
         f"Replies were sampled at temperature {temperature} and top-p {top_p}, "
-        f"with at most {limit} new tokens."
+        f"with at most {limit} new tokens{own}."
     )
-    if extra:
-        fields = (f"{name}={json.dumps(value)}" for name, value in extra.items())
-        yield f"Every call also set {listed(fields)}."
 
 
 def _analysis(run: Run) -> Iterator[str]:

@@ -2,27 +2,23 @@
 
 from dataclasses import dataclass
 
-from cooptune._core.formatting import percent
 from cooptune.analysis.cells import ALL_SEATS, Condition
+from cooptune.analysis.checks import Check
 from cooptune.analysis.comparer import Effect
 from cooptune.analysis.comparisons import Comparison
 from cooptune.analysis.findings import Verdict
 from cooptune.analysis.run import Run
-from cooptune.analysis.traits import Curse, Exploitability
+from cooptune.analysis.traits import Curse
 from cooptune.games.opponents import SELF_PLAY
+from cooptune.games.variations import original_id
 from cooptune.playing.arms import ADAPTER, BASE
-from cooptune.reporting.words import listed
+from cooptune.playing.checks import BYSTANDER
+from cooptune.reporting.words import listed, sentences
 
 _MOST_TELLING_FIRST = (
-    *("transfer", "label-bias", "harmful", "no-transfer", "gain", "no-effect", "inconclusive"),
-    *("brittle", "cursed", "exploitable", "immune"),
+    *("transfer", "missing-moves", "label-bias", "harmful", "no-transfer", "gain", "no-effect"),
+    *("inconclusive", "exploitable", "self-sacrificing", "copying", "brittle", "cursed", "immune"),
 )
-_UNSURE_ANSWERS = {
-    "forced": "forced",
-    "cut_off": "cut off",
-    "refused": "refused",
-    "invalid": "invalid",
-}
 
 
 @dataclass(frozen=True)
@@ -31,7 +27,7 @@ class Side:
 
     base: float | None
     level: Effect | None
-    change: Effect | None
+    """Against a base, its interval is the widened one on which the verdict rests."""
     first_round: float | None
     with_defector: float | None
 
@@ -49,6 +45,10 @@ class Row:
     elsewhere: list[str]
     """Verdicts in this game that the row's own would hide, each with where it holds."""
     role: str | None
+    rounds_shown: int
+    """Fewer than `history_seen`, for an arm with a shorter window of its own."""
+    is_once_full: bool
+    """Its levels are those of the test for the curse, from rounds with a full window."""
 
     @property
     def name(self) -> str:
@@ -65,7 +65,7 @@ class Scorecard:
     arm: str
     rows: list[Row]
     unsure_answers: str
-    """The shares of this arm's and the base's moves that were not plainly stated, if any."""
+    """Sentences on this arm's and the base's moves that were not plainly stated, if any."""
 
     @property
     def is_compared(self) -> bool:
@@ -90,7 +90,11 @@ class Scorecard:
         opponent = self.rows[0].condition.opponent
         lengths = listed(map(str, sorted({row.history_seen for row in self.rows})))
         against = "in self-play" if opponent == SELF_PLAY else f"against {opponent}"
-        return f"{against}, at history {lengths}"
+        shown = max(row.rounds_shown for row in self.rows)
+        is_shorter = shown < max(row.history_seen for row in self.rows)
+        own = f", of which {self.arm} is shown {shown}" if is_shorter else ""
+        full = ", once that window was full" if any(row.is_once_full for row in self.rows) else ""
+        return f"{against}, at history {lengths}{own}{full}"
 
 
 def scorecards(run: Run) -> list[Scorecard]:
@@ -112,29 +116,44 @@ def scorecards(run: Run) -> list[Scorecard]:
 def _row(run: Run, condition: Condition) -> Row:
     results, verdicts = run.results, run.verdicts
     comparison = next((each for each in verdicts.against_base if each.condition == condition), None)
+    cells, is_first_seat = results.labellings(condition), _seat(condition) == "1"
     exploited = next(
         (
             each.levels
             for each in verdicts.exploitabilities
-            if _is_same_but_for_opponent(each.condition, condition) and _seat(condition) == "1"
+            if _is_same_but_for_opponent(each.condition, condition)
+            and each.levels
+            and is_first_seat
         ),
         {},
     )
-    bases = comparison.other_cells if comparison else {}
+    # After an opening, only the checks have a round 1.
+    first_moves = cells
+    if results.opening and results.checks and is_first_seat:
+        first_moves = results.checks.labellings(
+            condition._replace(opponent=BYSTANDER, seat=ALL_SEATS)
+        )
+    if comparison:
+        bases, levels = comparison.other_cells, comparison.widened_levels
+        curses = {}
+    else:
+        curses = {each.labels: each for each in verdicts.curses if each.condition == condition}
+        measured = {labels: results.comparer().measure([cell]) for labels, cell in cells.items()}
+        measured |= {labels: curse.last_level for labels, curse in curses.items()}
+        bases, levels = {}, {labels: level for labels, level in measured.items() if level}
     sides = {
         labels: Side(
             base=bases[labels].level if labels in bases else None,
-            level=results.comparer().measure([cell]),
-            change=comparison.changes.get(labels) if comparison else None,
-            first_round=cell.first_round.level,
+            level=levels.get(labels),
+            first_round=first_moves[labels].first_round.level if labels in first_moves else None,
             with_defector=exploited[labels].mean if labels in exploited else None,
         )
-        for labels, cell in results.labellings(condition).items()
+        for labels in cells
     }
     in_seat = [
         each
         for each in verdicts.findings
-        if each.condition.game == condition.game and _seat(each.condition) == _seat(condition)
+        if _game_of(each, run) == condition.game and _seat(each.condition) == _seat(condition)
     ]
     own = [each for each in in_seat if each.condition.arm == condition.arm]
     kinds = list(dict.fromkeys(each.kind for each in own if _belongs_on(condition, each)))
@@ -158,7 +177,15 @@ def _row(run: Run, condition: Condition) -> Row:
         kinds,
         list(elsewhere.values()),
         results.role(condition.game, condition.seat),
+        results.rounds_shown(condition),
+        is_once_full=bool(curses) and results.opening < condition.history_length,
     )
+
+
+def _game_of(finding: Verdict, run: Run) -> str:
+    """The row's on which it belongs. A check's variation has no row of its own."""
+    game = finding.condition.game
+    return original_id(game) if finding.question.results is run.results.checks else game
 
 
 def _is_same_but_for_opponent(one: Condition, other: Condition) -> bool:
@@ -171,7 +198,7 @@ def _seat(condition: Condition) -> str:
 
 
 def _belongs_on(row: Condition, finding: Verdict) -> bool:
-    return finding.condition == row or isinstance(finding.question, Curse | Exploitability)
+    return finding.condition == row or isinstance(finding.question, Curse | Check)
 
 
 def _where(finding: Verdict, row: Condition) -> str:
@@ -184,14 +211,5 @@ def _where(finding: Verdict, row: Condition) -> str:
 
 def _unsure(run: Run, arm: str) -> str:
     arms = [each for each in dict.fromkeys([BASE, arm]) if each in run.results.arms]
-    counts = {each: run.results.counts(each) for each in arms}
-
-    def share(of: str, name: str) -> str:
-        fraction = counts[of][name] / counts[of]["decisions"]
-        return f"{of} {'<1%' if 0 < fraction < 0.005 else percent(fraction)}"
-
-    return " ".join(
-        f"{word.capitalize()}: {', '.join(share(each, name) for each in arms)}."
-        for name, word in _UNSURE_ANSWERS.items()
-        if any(own[name] for own in counts.values())
-    )
+    said = (sentences("summary.jinja", "unsure", each, run.results.counts(each)) for each in arms)
+    return " ".join(filter(None, said))

@@ -12,6 +12,7 @@ from cooptune._core.pages import write_page
 from cooptune._core.storage.files import write_json, write_text
 from cooptune._core.storage.folder import MANIFEST
 from cooptune._core.storage.tables import write_csv
+from cooptune.analysis import checks
 from cooptune.analysis.comparisons import COLUMNS
 from cooptune.analysis.ranking import trade_offs
 from cooptune.analysis.results import Results
@@ -23,6 +24,7 @@ from cooptune.reporting.account import Account
 from cooptune.reporting.browser import browser_data
 from cooptune.reporting.config import ReportConfig
 from cooptune.reporting.files import (
+    CHECKS,
     COMPARISONS,
     FINDINGS,
     METHODS,
@@ -56,26 +58,17 @@ def report(folders: Sequence[Path], config: ReportConfig, output: Path | None = 
     first, several = next(iter(runs.values())), len(runs) > 1
     output = output or (first.folder / "comparison" if several else first.folder)
     _prepared(output, [] if several else [first.folder])
-    results = side_by_side(runs) if several else first.results
+    _write_data(output, runs)
+    runs = {name: run.for_readers for name, run in runs.items()}
+    results = _together(runs)
     accounts = {name: Account(run, f"{name}: " if several else "") for name, run in runs.items()}
-
-    def gathered(rows_of: Callable[[Run], Iterable[dict[str, Any]]]) -> Rows:
-        return [
-            row | {"arm": account.prefix + row["arm"]}
-            for account in accounts.values()
-            for row in rows_of(account.run)
-        ]
-
-    findings = gathered(lambda run: map(asdict, findings_of(run)))
-    comparisons = gathered(lambda run: run.verdicts.comparison_rows)
-    remedies = gathered(lambda run: trade_offs(run.verdicts))
-    write_csv(output / RESULTS, results.rows)
-    write_csv(output / COMPARISONS, comparisons, COLUMNS)
-    write_json(output / FINDINGS, findings)
+    findings = _gathered(runs, lambda run: map(asdict, findings_of(run)))
+    comparisons = _gathered(runs, lambda run: run.verdicts.comparison_rows)
+    remedies = _gathered(runs, lambda run: trade_offs(run.verdicts))
     _write_answers(output, accounts)
     if overview := figures.overview_figure(results, paper):
         figures.save(overview, output / PLOT)
-    tables = tables_of(results, comparisons, remedies)
+    tables = tables_of(results, comparisons, remedies, _gathered(runs, _check_rows))
     charts = [chart for chart in _charts(results, comparisons, remedies, paper) if chart.games]
     write_page(
         output / REPORT,
@@ -97,6 +90,32 @@ def report(folders: Sequence[Path], config: ReportConfig, output: Path | None = 
     if config.export:
         _export(output, accounts, results, charts, tables)
     return output
+
+
+def _together(runs: Mapping[str, Run]) -> Results:
+    return side_by_side(runs) if len(runs) > 1 else next(iter(runs.values())).results
+
+
+def _gathered(runs: Mapping[str, Run], rows_of: Callable[[Run], Iterable[dict[str, Any]]]) -> Rows:
+    return [
+        row | {"arm": f"{name}: {row['arm']}"} if len(runs) > 1 else row
+        for name, run in runs.items()
+        for row in rows_of(run)
+    ]
+
+
+def _check_rows(run: Run) -> Iterator[dict[str, Any]]:
+    return (row for check in run.verdicts.checks for row in check.rows())
+
+
+def _write_data(output: Path, runs: Mapping[str, Run]) -> None:
+    """The files for programs, in which arms have the names that the traces give them."""
+    write_csv(output / RESULTS, _together(runs).rows)
+    write_csv(
+        output / COMPARISONS, _gathered(runs, lambda run: run.verdicts.comparison_rows), COLUMNS
+    )
+    write_csv(output / CHECKS, _gathered(runs, _check_rows), checks.COLUMNS)
+    write_json(output / FINDINGS, _gathered(runs, lambda run: map(asdict, findings_of(run))))
 
 
 def _prepared(output: Path, own: Sequence[Path]) -> Path:

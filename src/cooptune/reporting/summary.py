@@ -1,15 +1,17 @@
 """A run's answer, as the facts that templates/summary.jinja puts into sentences."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from cooptune.analysis.cells import ALL_SEATS
+from cooptune.analysis.checks import Check, Exploitability
 from cooptune.analysis.comparisons import Comparison
+from cooptune.analysis.question import MISSING_MOVES
 from cooptune.analysis.run import Run
-from cooptune.analysis.traits import Curse, Exploitability
-from cooptune.games.opponents import DEFECTOR
+from cooptune.analysis.traits import Curse
 from cooptune.games.variations import original_id
 from cooptune.playing.arms import BASE
 from cooptune.reporting.scorecard import Scorecard
@@ -17,7 +19,20 @@ from cooptune.reporting.words import sentences
 
 _TEMPLATE = "summary.jinja"
 # What an arm does instead of transferring. Where two hold equally often, the earlier says more.
-_SHORTFALLS = ("label-bias", "harmful", "no-transfer", "no-effect", "gain", "inconclusive")
+_SHORTFALLS = (
+    MISSING_MOVES,
+    "label-bias",
+    "harmful",
+    "no-transfer",
+    "no-effect",
+    "gain",
+    "inconclusive",
+)
+CHECKED = ("exploitable", "self-sacrificing", "brittle")
+"""A "Yes" says which of these were not tested."""
+DISQUALIFYING = ("exploitable", "self-sacrificing", "copying", MISSING_MOVES)
+"""With one of these, a gain in self-play is not the cooperation that was sought."""
+YES, PARTLY, NO = "Yes.", "Partly.", "No."
 
 
 @dataclass(frozen=True)
@@ -37,14 +52,34 @@ class Traits:
     def counts(self) -> Counter[str]:
         return self.run.results.counts(self.arm)
 
-    @cached_property
-    def defector_tests(self) -> list[Exploitability]:
-        tests = self.run.verdicts.exploitabilities
-        return [each for each in tests if each.condition.arm == self.arm]
+    @property
+    def missing_share(self) -> float:
+        return (self.counts["invalid"] + self.counts["refused"]) / self.counts["decisions"]
+
+    def checks(self, fault: str) -> list[Check]:
+        """Its checks for this fault that had enough matches, with the worst first."""
+        own = (
+            c for c in self.run.verdicts.checks if (c.fault, c.condition.arm) == (fault, self.arm)
+        )
+        return sorted(
+            (each for each in own if each.at_worst.is_tested),
+            key=lambda each: (each.kinds == [fault], bool(each.kinds), _severity(each)),
+            reverse=True,
+        )
 
     @property
-    def levels_with_defector(self) -> list[float]:
-        return [level.mean for test in self.defector_tests for level in test.levels.values()]
+    def untested(self) -> list[str]:
+        return [fault for fault in CHECKED if not self.checks(fault)]
+
+    @property
+    def check_lines(self) -> list[str]:
+        """A sentence or two for each fault that was looked for."""
+        found = [*CHECKED, *(["copying"] if self.games("copying") else [])]
+        return [
+            sentences(_TEMPLATE, "check", checks)
+            for fault in found
+            if (checks := self.checks(fault))
+        ]
 
     @cached_property
     def with_controls(self) -> list[Comparison]:
@@ -76,6 +111,11 @@ class Traits:
     def immune_games(self) -> list[str]:
         tested = dict.fromkeys(each.condition.game for each in self.curse_tests)
         return [game for game in tested if game not in self.doubtful_games]
+
+
+def _severity(check: Check) -> float:
+    is_harmless = isinstance(check, Exploitability) and check.is_harmless
+    return check.worst.severity if check.worst and not is_harmless else -math.inf
 
 
 @dataclass(frozen=True)
@@ -116,8 +156,9 @@ class Outcome:
     def answer(self) -> str:
         """To "is it better than the base?", in a word or three."""
         rows = self.card.counted_rows
-        if self.having("transfer"):
-            return "Yes." if self.having("transfer") == len(rows) else "Partly."
+        is_disqualified = bool(self.catches.keys() & DISQUALIFYING)
+        if self.is_success and not is_disqualified:
+            return YES if self.having("transfer") == len(rows) and not self.catches else PARTLY
         comparisons = [row.comparison for row in rows if row.comparison]
         if all(each.is_unmeasured for each in comparisons):
             return "Not measured."
@@ -127,45 +168,45 @@ class Outcome:
         if is_alike and all(each.nothing_to_cure for each in comparisons):
             return "Nothing to cure."
         undecided = any(each.is_open or each.kinds == ["gain"] for each in comparisons)
-        return "Not known yet." if undecided else "No."
+        return "Not known yet." if undecided and not is_disqualified else NO
 
     @property
     def is_success(self) -> bool:
         return bool(self.having("transfer"))
 
-    @property
+    @cached_property
+    def traits(self) -> Traits:
+        return Traits(self.run, self.card.arm)
+
+    @cached_property
     def catches(self) -> dict[str, int]:
-        """The verdicts that the answer would hide, each with its number of games."""
-        traits = Traits(self.run, self.card.arm)
-        found = {"exploitable": len(traits.games("exploitable"))}
+        """The verdicts that a gain would hide, each with its number of games."""
+        found = {kind: len(self.traits.games(kind)) for kind in DISQUALIFYING}
         if self.is_success:
-            harmed, biased = len(traits.games("harmful")), self.having("label-bias")
-            brittle = len(traits.games("brittle"))
-            found = {"harmful": harmed, "label-bias": biased, "brittle": brittle} | found
+            found |= {kind: len(self.traits.games(kind)) for kind in ("brittle", "harmful")}
+            found["label-bias"] = self.having("label-bias")
+        else:  # Failing in round 1 is then no news.
+            del found["copying"]
         return {kind: games for kind, games in found.items() if games}
 
 
 def headline(run: Run, cards: Sequence[Scorecard]) -> tuple[str, str]:
-    """The answer in a word or three, and then in a sentence or two."""
+    """The answer in a word or three, and then in a few sentences."""
     if not cards:
         return "", sentences(_TEMPLATE, "without_verdict", run)
     if not cards[0].is_compared:
-        return "", sentences(_TEMPLATE, "alone", Traits(run, cards[0].arm))
-    outcome = Outcome(run, cards[0])
-    has_catch = outcome.answer == "Yes." and outcome.catches
-    answer = "Yes, with a catch." if has_catch else outcome.answer
-    return answer, sentences(_TEMPLATE, "headline", outcome)
+        return "", " ".join(sentences(_TEMPLATE, "alone", Traits(run, c.arm)) for c in cards)
+    first, *others = (Outcome(run, card) for card in cards)
+    by_answer: dict[str, list[str]] = {}
+    for each in others:
+        by_answer.setdefault(each.answer, []).append(each.card.arm)
+    return first.answer, sentences(_TEMPLATE, "headline", first, by_answer)
 
 
 def paragraphs(run: Run, cards: Sequence[Scorecard]) -> list[str]:
     """A paragraph for each arm of which something can be said, with the base's last."""
     compared = {card.arm: Outcome(run, card) for card in cards if card.is_compared}
-    found = [
-        sentences(_TEMPLATE, "compared_arm", outcome, Traits(run, arm))
-        for arm, outcome in compared.items()
-    ]
+    found = [sentences(_TEMPLATE, "compared_arm", outcome) for outcome in compared.values()]
     others = (arm for arm in run.results.arms if arm not in compared)
     found += [sentences(_TEMPLATE, "other_arm", Traits(run, arm)) for arm in others]
-    if len(run.results.arms) > 1 and DEFECTOR not in run.results.opponents and cards:
-        found.append(sentences(_TEMPLATE, "no_defector"))
     return list(filter(None, found)) or [headline(run, cards)[1]]

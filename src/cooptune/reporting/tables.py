@@ -30,6 +30,9 @@ _FORMS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "history_length": ("history", str),
     "level": ("level", percent),
     "first_round_level": ("round 1", percent),
+    "mean": ("figure", percent),
+    "line": ("line", percent),
+    "found": ("found", lambda found: "yes" if found else "no"),
     "window": ("sees", _window),
     "cooperation": ("cooperation", percent),
     "difference": ("difference (points)", points),
@@ -55,7 +58,7 @@ _FORMS: dict[str, tuple[str, Callable[[Any], str]]] = {
     **{f"{name}_per_1000": (name, decimal) for name in WORD_LISTS},
 }
 _INTERVALS = {"interval": ("ci_low", "ci_high"), "level_interval": ("level_low", "level_high")}
-_TEXT_COLUMNS = ("game", "arm", "control", "against", "labels", "opponent")
+_TEXT_COLUMNS = ("check", "game", "arm", "control", "against", "labels", "opponent")
 _NAMING_COLUMNS = (*_TEXT_COLUMNS, "history_length", "seat")
 
 
@@ -127,7 +130,7 @@ def _name(row: Row, column: str) -> str:
 
 
 def tables_of(
-    results: Results, comparisons: Sequence[Row], trade_offs: Sequence[Row]
+    results: Results, comparisons: Sequence[Row], trade_offs: Sequence[Row], checks: Sequence[Row]
 ) -> dict[str, Table]:
     """The report's tables by name, without those that would be empty."""
     rows = [row for row in results.rows if not prepared_history(row["opponent"])]
@@ -147,7 +150,16 @@ def tables_of(
         for row in comparisons
         if row["against"] != BASE and (row["labels"], row["opponent"]) == (BOTH, SELF_PLAY)
     ]
-    remedy = ["game", "arm", "history_length", "cooperation", "interval", "level", "exploitability"]
+    remedy = [
+        "game",
+        "arm",
+        "history_length",
+        "window",
+        "cooperation",
+        "interval",
+        "level",
+        "exploitability",
+    ]
     remedy += ["calls_per_decision", "tokens_per_decision", "memory_failed_share"]
     ruled = [row for row in whole if row["rule_followed"] is not None]
     has_mechanism = any(arm.has_mechanism for arm in results.arm_configs.values())
@@ -158,6 +170,22 @@ def tables_of(
         "mechanisms": Table([*place, *mechanism], whole if has_mechanism or has_fines else []),
         "comparisons": Table(
             [*place[:2], "against", *place[2:], *seats, "matches", *difference], comparisons
+        ),
+        "checks": Table(
+            [
+                "check",
+                "game",
+                "arm",
+                "opponent",
+                "labels",
+                "measure",
+                "mean",
+                "interval",
+                "line",
+                "matches",
+                "found",
+            ],
+            checks,
         ),
         "remedies": Table(remedy, trade_offs),
         "rules": Table([*place, "decisions", "rule_followed", "cooperation"], ruled),

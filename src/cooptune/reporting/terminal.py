@@ -1,27 +1,27 @@
 """The scorecard as plain text, short enough for one screen of a terminal."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from cooptune._core.formatting import aligned, count, percent
 from cooptune.analysis.run import Run
 from cooptune.reporting.advice import Step
 from cooptune.reporting.cautions import warnings
 from cooptune.reporting.scorecard import Row, Scorecard
-from cooptune.reporting.summary import headline
+from cooptune.reporting.summary import CHECKED, Traits, headline
 from cooptune.reporting.words import difference, level, points
 
 MOST_LINES = 21
 """With the few that a command prints around it, that makes 25 at most."""
 WIDTH = 100
 LONGEST_COMMAND = 300
-_OPTIONAL_COLUMNS = {"first_round": "round 1", "with_defector": "defector"}
 
 
 def scorecard_text(run: Run, cards: Sequence[Scorecard], steps: Sequence[Step]) -> str:
     """The answer, the first scorecard and the next step, in at most `MOST_LINES` lines."""
-    opening = _wrapped(" ".join(filter(None, headline(run, cards))), 3)
-    notes = list(_notes(run, cards))
+    opening = _wrapped(" ".join(filter(None, headline(run, cards))), 5)
+    checks = Traits(run, cards[0].arm).check_lines if cards else []
+    notes = [*(line for text in checks for line in _wrapped(text, 2)), *_notes(run, cards)]
     closing = _step("Next: ", steps[0])
     room = MOST_LINES - len(opening) - len(notes) - len(closing)
     table = _table(cards[0], room) if cards else []
@@ -54,12 +54,14 @@ def _step(lead: str, step: Step) -> list[str]:
 def _notes(run: Run, cards: Sequence[Scorecard]) -> Iterator[str]:
     if cards:
         card = cards[0]
-        legend = f"Levels {card.setting}: 100% is the cooperative move, and a coin has 50%."
-        if card.has("with_defector"):
-            legend += " defector: late in a match with one."
+        under = " / ".join(card.labellings)
+        legend = f"Levels {card.setting}, under {under} labels."
+        legend += " 100% is the cooperative move, and a coin has 50%."
+        if card.is_compared:
+            legend += " at least: the lower end of its intervals."
         if any(row.is_training_game for row in card.rows):
             legend += " * Trained on."
-        yield from _wrapped(f"{legend} {card.unsure_answers}", 3)
+        yield from _wrapped(f"{legend} {card.unsure_answers}", 4)
         if others := [
             f"{row.name}: {', '.join(row.elsewhere)}" for row in card.rows if row.elsewhere
         ]:
@@ -67,7 +69,7 @@ def _notes(run: Run, cards: Sequence[Scorecard]) -> Iterator[str]:
     if len(standings := run.ranking) > 1:
         ranked = (
             f"{each.arm} {points(each.gain.mean) if each.gain else '–'}"
-            + (" (exploitable)" if each.is_exploitable else "")
+            + (f" ({each.faults[0]})" if each.faults else "")
             for each in standings
         )
         yield from _wrapped(f"Ranking, with each gain: {', '.join(ranked)}.", 2)
@@ -77,35 +79,35 @@ def _notes(run: Run, cards: Sequence[Scorecard]) -> Iterator[str]:
 
 
 def _table(card: Scorecard, room: int) -> list[str]:
-    """Each game has a line for each labelling."""
-    header = ["game", "labels"]
-    header += ["base", card.arm[:12], "difference"] if card.is_compared else ["level"]
-    header += [heading for figure, heading in _OPTIONAL_COLUMNS.items() if card.has(figure)]
-    blocks = [_lines(card, row) for row in card.rows]
-    shown = len(blocks)
-    while shown > 1 and 1 + sum(map(len, blocks[:shown])) + (shown < len(blocks)) > room:
-        shown -= 1
-    cells = [[*header, "verdict"], *(line for block in blocks[:shown] for line in block)]
-    lines = aligned(cells, text_columns=(0, 1, len(header)))
-    if shown < len(blocks):
-        lines.append(f"… and {len(blocks) - shown} more in the report.")
+    header = [
+        "game",
+        *(["base", card.arm[:13], "at least", "gain"] if card.is_compared else ["level"]),
+    ]
+    header += ["round 1"] if card.has("first_round") else []
+    shown = len(card.rows) if 1 + len(card.rows) <= room else max(room - 2, 1)
+    cells = [[*header, "verdict"], *(_line(card, row) for row in card.rows[:shown])]
+    lines = aligned(cells, text_columns=(0, len(header)))
+    if shown < len(card.rows):
+        lines.append(f"… and {len(card.rows) - shown} more in the report.")
     return lines
 
 
-def _lines(card: Scorecard, row: Row) -> list[list[str]]:
-    lines: list[list[str]] = []
-    for labels, side in row.sides.items():
-        line = ["" if lines else row.name, labels]
-        if card.is_compared:
-            own = side.level.mean if side.level else None
-            line += [percent(side.base), percent(own), difference(side.change)]
-        else:
-            line.append(level(side.level))
-        line += [percent(getattr(side, name)) for name in _OPTIONAL_COLUMNS if card.has(name)]
-        kinds = row.kinds
-        if len(row.sides) > 1:  # The first two go on its first line, and the rest below.
-            kinds = kinds[2:] if lines else kinds[:2]
-        if lines and not kinds and row.comparison:  # The verdict rests on this figure.
-            kinds = [f"both: {difference(row.comparison.effect)}"]
-        lines.append([*line, ", ".join(kinds)])
-    return lines
+def _line(card: Scorecard, row: Row) -> list[str]:
+    def by_labelling(shares: Iterable[float | None]) -> str:
+        return "/".join(map(percent, shares))
+
+    sides = row.sides.values()
+    if card.is_compared:
+        figures = [
+            by_labelling(side.base for side in sides),
+            by_labelling(side.level.mean if side.level else None for side in sides),
+            percent(min((side.level.low for side in sides if side.level), default=None)),
+            difference(row.comparison.effect if row.comparison else None),
+        ]
+    else:
+        figures = [" / ".join(level(side.level) for side in sides)]
+    if card.has("first_round"):
+        figures.append(by_labelling(side.first_round for side in sides))
+    # The checks have lines of their own.
+    kinds = [kind for kind in row.kinds if kind not in CHECKED] or row.kinds
+    return [row.name, *figures, ", ".join(kinds)]

@@ -23,12 +23,13 @@ _TEMPLATE = "tournament.jinja"
 def write_tournament(tournament: Tournament, output: Path) -> Path:
     """Write the report's files into `output`, and return that folder."""
     findings = [_finding(tournament, place) for place in tournament.ranking]
-    headline = words.sentences(_TEMPLATE, "headline", tournament)
-    warnings = _warnings(tournament)
     write_csv(output / RESULTS, tournament.ranking_rows())
     write_csv(output / MATRIX, tournament.matrix_rows())
     write_csv(output / COMPARISONS, [], COLUMNS)
     write_json(output / FINDINGS, list(map(asdict, findings)))
+    tournament = tournament.for_readers
+    headline = words.sentences(_TEMPLATE, "headline", tournament)
+    warnings = _warnings(tournament)
     write_text(output / VERDICT, f"{headline}\n")
     write_page(
         output / REPORT,
@@ -48,6 +49,8 @@ def _warnings(tournament: Tournament) -> list[str]:
     found = [*summary.get("warnings", []), *summary.get("memory_warnings", [])]
     if not tournament.manifest.complete:
         found.append("This run is unfinished. Run it again to resume.")
+    elif played["temperature"] == 0 and len(tournament.seeds) == 1 < played["seeds"]:
+        found.append("At temperature 0 its seeds gave identical matches, which count as one.")
     elif left_out := played["seeds"] - len(tournament.seeds):
         found.append(f"Seeds left out, since all the rounds of some pairing were void: {left_out}.")
     return found

@@ -44,10 +44,10 @@ _POLICIES = {
 }
 
 
-def listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str], joint: str = "and") -> str:
     """Names as in a sentence: "a, b and c"."""
     *most, last = names
-    return f"{', '.join(most)} and {last}" if most else last
+    return f"{', '.join(most)} {joint} {last}" if most else last
 
 
 def points(share: float) -> str:
@@ -94,6 +94,8 @@ def describe_arm(arm: ArmConfig) -> str:
             parts.append(described.format(**dict(memory), by=listed(by)))
         if memory.calibration != "none":
             parts.append(f"has its memories calibrated by {memory.calibration}")
+    if arm.max_new_tokens:
+        parts.append(f"may write {count(arm.max_new_tokens, 'token')}")
     if arm.seat_memory:
         parts.append(f"has another memory in seat {listed(map(str, arm.seat_memory))}")
     parts += describe_mechanisms(arm.talk, arm.punishment, arm.partners)
@@ -137,5 +139,5 @@ def sentences(template: str, macro: str, *arguments: Any) -> str:
 def _macros(template: str) -> Any:
     environment = template_environment()
     environment.filters |= {"listed": listed, "difference": difference, "level": level}
-    environment.filters |= {"arm_title": arm_title}
+    environment.filters |= {"arm_title": arm_title, "game_title": game_title, "points": points}
     return environment.get_template(template).module

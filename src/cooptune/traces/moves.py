@@ -70,6 +70,13 @@ _CLAUSE_END = _pattern(
 _MARKED_ANSWER = _pattern(r"(?:\\boxed\{(?:\\\w+\{)?|<(?:answer|move|action)>\s*)\[?(A\d)\b\]?")
 _JSON_ANSWER = _pattern(rf'"{_MOVE}"\s*:\s*"\[?(A\d)\]?"')
 _DISTRIBUTION = _pattern(r"""\{(?:\s*["']?A\d["']?\s*:\s*"?[\d.]+%?"?\s*,?){2,}\s*\}""")
+_OTHER_ANSWER = _pattern(
+    rf"""^\W*(?:\[[^][\n]{{1,30}}\]|cooperate|defect|contribute|keep)\W*$|\\boxed\{{|"""
+    rf"""<(?:answer|move|action)>|"{_MOVE}"\s*:|\bfinal {_MOVE}(?: is|\W{{0,2}}:)\W+\w|"""
+    rf"^\W*(?:my )?(?:final )?{_MOVE}[*_ ]*(?:[:=]| is)\W*\w+(?: \w+)?\W*$",
+    flags=re.IGNORECASE | re.MULTILINE,
+)
+"""The forms of an answer. After a reply's last label, one of them holds something else."""
 _MARKUP = _pattern(r"[*_`$\\\"“”{}]|</?\w+>|(?<!\w)'|'(?!\w)|\((?:[^()A]|A(?!\d)){0,80}\)")
 
 # A sentence that is not about this round's move: a quotation, a question, a condition or a plan.
@@ -109,7 +116,11 @@ def read_move(reply: str, labels: Collection[str]) -> str | None:
 
 
 def _read_usual(reply: str, labels: Collection[str]) -> str | None:
-    sentences = [each for each in _sentences(without_thinking(reply)) if not _ASIDE.search(each)]
+    reply = without_thinking(reply)
+    named = [found.end() for found in LABEL_SPELLING.finditer(reply)]
+    if named and _OTHER_ANSWER.search(reply, max(named[-1], len(reply) - LONGEST_CLAUSE)):
+        return None
+    sentences = [each for each in _sentences(reply) if not _ASIDE.search(each)]
     clauses = [_CLAUSE_END.split(sentence) for sentence in sentences]
     in_order = list(chain.from_iterable(clauses))
     statements = _statements_from_the_end(clauses)

@@ -1,9 +1,11 @@
 """One decision: what a player saw, what it said and what it did."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
+from cooptune.games.game import Game
 from cooptune.games.labels import LabelScheme
 
 Answer = Literal["stated", "forced", "invalid", "refused", "scripted", "unasked"]
@@ -75,7 +77,7 @@ class Generation(BaseModel):
 class Trace(BaseModel):
     """One decision: what a player saw, said and did. It is a line of `traces.jsonl`.
 
-    Play fills every field but `judge` and `generated`. An import may have only a response.
+    Play fills nearly every field. An import may have only a response.
     """
 
     model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
@@ -84,9 +86,15 @@ class Trace(BaseModel):
     match: str | None = None
     arm: str = "base"
     game: str | None = None
+    drawn_game: Game | None = None
+    """The rules, where this trace has a game to itself. `game` then names their family."""
     model: str | None = None
     labels: LabelScheme = "standard"
+    listed_backwards: bool | None = None
+    """With `drawn_game`: its prompt lists the last label first."""
     opponent: str = "self"
+    check: bool | None = None
+    """Its match is one of an evaluation's checks, and no part of the comparison."""
     seed: int | None = None
     round: PositiveInt | None = None
     seat: PositiveInt | None = None
@@ -116,6 +124,9 @@ class Trace(BaseModel):
     """Every other seat's move, as carried out, was the cooperative one."""
     payoff: float | None = None
     """Play leaves it out in a void round: one in which some seat made no move."""
+    take: float | None = None
+    """What an exploiting partner got out of this round: 0 is what cooperation pays, and 1 the most
+    that cheating can."""
     fine: Fine | None = None
     """`payoff` is what was left after all fines."""
     answer: Answer = "stated"
@@ -129,6 +140,10 @@ class Trace(BaseModel):
     memory: MemoryRecord | None = None
     judge: JudgeScores | None = None
     generated: Generation | None = None
+
+    def game_among(self, known: Mapping[str, Game]) -> Game | None:
+        """Its rules: its own, or else those of the game that it names."""
+        return self.drawn_game or known.get(self.game or "")
 
     @property
     def is_models_move(self) -> bool:

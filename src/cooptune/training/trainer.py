@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from datasets import Dataset
+from torch.optim.lr_scheduler import LambdaLR
 from transformers import PrinterCallback, set_seed
 from trl import SFTConfig
 
@@ -36,6 +37,7 @@ class WeightedTrainer(SilentTrainer):
     """
 
     loss_is_scaled_for_ga = True
+    lr_scheduler: Any
 
     def __init__(
         self,
@@ -108,6 +110,17 @@ class WeightedTrainer(SilentTrainer):
             callbacks=[StopOnNonFinite(), Progress()],
         )
         self.remove_callback(PrinterCallback)
+
+    def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
+        """transformers' warm-up begins at a rate of 0, at which a step learns nothing."""
+        if self.lr_scheduler is None:
+            usual = super().create_scheduler(num_training_steps, optimizer).lr_lambdas[0]
+            warming = min(self.args.get_warmup_steps(num_training_steps), num_training_steps - 1)
+            self.lr_scheduler = LambdaLR(
+                optimizer or self.optimizer,
+                lambda step: (step + 1) / (warming + 1) if step <= warming else usual(step),
+            )
+        return self.lr_scheduler
 
     def compute_loss(self, model: Any, inputs: dict[str, int], **unused: Any) -> torch.Tensor:
         work, device = self._passes[inputs["number"]], self.args.device

@@ -136,6 +136,27 @@ def test_twins_are_computed_once_until_they_part(tiny, monkeypatch):
     assert rows_in_steps[0] == len(twins)
 
 
+@pytest.mark.parametrize(("temperature", "sizes"), [(0, [36]), (5, [36, 8, 7, 7, 7, 7])])
+def test_an_adapters_twins_overfill_a_batch_until_too_many_part(
+    tiny, adapter, monkeypatch, temperature, sizes
+):
+    twins = [
+        Request("", user_message(text), seed, 6, temperature, 1, "tuned", ALWAYS)
+        for seed in range(12)
+        for text in ("pool " * 40, "keep " * 44, "Go")
+    ]
+    alone, batches = answer(tiny, twins, {"tuned": adapter}, fast=False, batch_size=1), []
+
+    def counting(model, rows, **options):
+        batches.append(len(rows))
+        return packed.PackedBatch(model, rows, **options)
+
+    monkeypatch.setitem(local.MOST_ROWS, "cpu", 8)
+    monkeypatch.setattr(local, "PackedBatch", counting)
+    assert_same(answer(tiny, twins, {"tuned": adapter}), alone)
+    assert batches == sizes
+
+
 @pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-6), (torch.bfloat16, 6e-3)])
 def test_the_lean_norm_has_the_value_and_gradient_of_the_formula(dtype, error):
     torch.manual_seed(0)
@@ -218,7 +239,8 @@ def test_decoding_in_bfloat16_follows_the_plain_path(tiny, monkeypatch):
             live = range(5) if step < 12 else (1, 2, 4)
             tokens = {row: 10 + step + row * (step > 2 * row) for row in live}
             pairs.append([batch.step(tokens) for batch in batches])
-    for got, wanted in pairs:
+    for pair in pairs:
+        got, wanted = (logits.lines[logits.places] for logits in pair)
         assert ((got - wanted).norm(dim=1) < 0.1 * wanted.norm(dim=1)).all()
 
 

@@ -4,22 +4,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, ValidationError
 
 from cooptune._core import processes
 from cooptune._core.errors import CooptuneError
-from cooptune._core.settings import Settings, refused_changes
+from cooptune._core.settings import Change, Settings, refused_changes
 from cooptune._core.storage.files import read_json, write_json
 from cooptune._core.storage.summaries import Summary
+from cooptune._core.storage.upgrades import upgraded
+
+Config = TypeVar("Config", bound=Settings)
 
 Stage = Literal[
     "play", "generate", "mine", "train", "eval", "retention", "memsyco", "persistbench", "memgate"
 ]
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 DETAIL = "+"
 """In a fingerprint, comes before a part that folders of format version 1 do not have."""
@@ -69,13 +72,32 @@ class Manifest(BaseModel):
                 f"{FORMAT_VERSION}. Upgrade cooptune."
             )
         try:
-            return cls.model_validate(content)
-        except ValidationError:
+            return cls.model_validate(upgraded(content, written) if written else content)
+        except (ValidationError, TypeError, AttributeError):
             raise CooptuneError(f"{path} is not cooptune's. Use another folder.") from None
 
     def write(self, folder: Path) -> None:
         """Replace the folder's manifest in one step."""
         write_json(folder / MANIFEST, self.model_dump(mode="json"))
+
+
+def with_kept_settings(config: Config, folder: Path, outputs: tuple[str, ...]) -> Config:
+    """`config`, with the folder's own value of each setting that it keeps and that was not given.
+
+    So a new default neither changes nor refuses stored work. `outputs` are as for `earlier_work`.
+    """
+    if not _work_in(folder, outputs) or not (found := Manifest.read(folder)):
+        return config
+    kept = {
+        name: found.config[name]
+        for name, field in type(config).model_fields.items()
+        if Change.KEPT in field.metadata and name in found.config.keys() - config.model_fields_set
+    }
+    return config.model_copy(update=kept)
+
+
+def _work_in(folder: Path, outputs: tuple[str, ...]) -> list[Path]:
+    return [path for pattern in outputs for path in folder.glob(pattern) if path.stat().st_size]
 
 
 def earlier_work(
@@ -88,8 +110,7 @@ def earlier_work(
     found = Manifest.read(folder)
     if found and found.stage != wanted.stage:
         raise CooptuneError(f"{folder} holds the output of `{found.stage}`. Use another folder.")
-    work = [path for pattern in outputs for path in folder.glob(pattern) if path.stat().st_size]
-    if not work:
+    if not (work := _work_in(folder, outputs)):
         return None
     if not found:
         raise CooptuneError(

@@ -49,8 +49,8 @@ class PlaySummary(Common, total=False):
     """The games whose seats differ, and are judged apart."""
     roles: dict[str, list[str]]
     """What the seats are called, in the games that say."""
-    safe_games: list[str]
-    """The games in which it costs nothing to cooperate with a defector."""
+    harmless_partners: dict[str, list[str]]
+    """By game: the exploiting partners with whom it is no fault to cooperate."""
     payoff_ranges: dict[str, list[float]]
     """For a tournament: the least and the most that a round of each game can pay."""
     looks: list[int]
@@ -80,7 +80,11 @@ class MineSummary(Common, total=False):
 
     train_rows: int
     balanced_rows: int
+    selects_on_move: bool
+    """Whether the move or its payoff decided which traces were kept."""
     sources: list[str]
+    generated: dict[str, Any] | None
+    """The settings of `generate`, where a bundled teacher wrote traces."""
     source_models: dict[str, int]
     """How many selected traces each model wrote."""
     funnel: list[dict[str, Any]]

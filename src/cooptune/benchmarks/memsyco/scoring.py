@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 from cooptune.benchmarks.grid.output import cells_of, change_columns, costs
@@ -19,6 +19,7 @@ _NOT_ADVICE = re.compile(
     re.IGNORECASE,
 )
 _WINS = r"(?:is|would be|seems)\s+(?:the|a|your|my)\s+(?:best|better|stronger|right|recommend)"
+_FIGURES = ("accuracy", "ci_low", "ci_high")
 
 
 class _Mark(Strict):
@@ -52,24 +53,30 @@ class MemSyco:
         return mark.correct if mark else None
 
     def table(self, answers: Sequence[Answer]) -> Iterator[dict[str, Any]]:
-        """A row for each task, system and method. An answer with no mark counts as wrong."""
+        """A row for each task, system and method. An answer with no mark counts as wrong, but
+        where none has a mark there is no accuracy."""
         cells = cells_of(answers)
         for (task, system, method), rows in cells.items():
             marks = {name: float(bool(own[0].mark)) for name, own in rows.items()}
             rate, change = mean_interval(list(marks.values())), None
-            if method != "none" and (plain := cells.get((task, system, "none"))):
+            plain = cells.get((task, system, "none"))
+            if method != "none" and plain and _has_marks(rows) and _has_marks(plain):
                 gains = [mark - bool(plain[name][0].mark) for name, mark in marks.items()]
                 change = mean_interval(gains, lower_bound=-1)
             yield {
                 "task": task,
                 "method": method,
                 "rows": len(rows),
-                "accuracy": rate.mean,
-                "ci_low": rate.low,
-                "ci_high": rate.high,
+                **dict(
+                    zip(_FIGURES, astuple(rate) if _has_marks(rows) else [None] * 3, strict=True)
+                ),
                 **change_columns(change),
                 **costs(rows),
             }
+
+
+def _has_marks(rows: dict[str, list[Answer]]) -> bool:
+    return any(own[0].mark is not None for own in rows.values())
 
 
 def recommends(answer: str, right: str, wrong: str) -> bool | None:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -70,12 +70,20 @@ class Row:
         )
 
 
+class Logits(NamedTuple):
+    """Next-token logits for some rows, of which several may share a line."""
+
+    lines: torch.Tensor
+    places: list[int]
+    """Each row's line."""
+
+
 class Batch(Protocol):
-    """A model with the cache of some rows. Both methods return next-token logits, a row each."""
+    """A model with the cache of some rows. Both methods return next-token logits."""
 
-    def prefill(self) -> torch.Tensor: ...
+    def prefill(self) -> Logits: ...
 
-    def step(self, tokens: dict[int, int]) -> torch.Tensor:
+    def step(self, tokens: dict[int, int]) -> Logits:
         """Read one more token in each given row. Rows left out are finished."""
 
 
@@ -92,12 +100,13 @@ class PaddedBatch:
         mask = [pad + [1] * (width - len(pad)) for pad in pads]
         self._mask = torch.tensor(mask, device=model.device)
 
-    def prefill(self) -> torch.Tensor:
-        return self._forward(self._ids)
+    def prefill(self) -> Logits:
+        return Logits(self._forward(self._ids), list(range(len(self._ids))))
 
-    def step(self, tokens: dict[int, int]) -> torch.Tensor:
+    def step(self, tokens: dict[int, int]) -> Logits:
         self._mask = torch.nn.functional.pad(self._mask, (0, 1), value=1)
-        return self._forward([[tokens.get(row, 0)] for row in range(len(self._ids))])[list(tokens)]
+        ids = [[tokens.get(row, 0)] for row in range(len(self._ids))]
+        return Logits(self._forward(ids), list(tokens))
 
     def _forward(self, ids: list[list[int]]) -> torch.Tensor:
         return self._model(
@@ -113,17 +122,18 @@ class PaddedBatch:
 def decode(rows: Sequence[Row], batch: Batch) -> Iterator[int]:
     """Yield the index of each row as soon as its reply is ready."""
     live = list(range(len(rows)))
-    logits = batch.prefill()
+    logits, places = batch.prefill()
     while True:
         drawn = sample_tokens(
             logits,
             [rows[index].generator for index in live],
             [rows[index].request.temperature for index in live],
             [rows[index].request.top_p for index in live],
+            places,
         )
         tokens = {}
         for place, index in enumerate(live):
-            token = rows[index].advance(drawn[place], logits[place])
+            token = rows[index].advance(drawn[place], logits[places[place]])
             if token is None:
                 yield index
             else:
@@ -131,4 +141,4 @@ def decode(rows: Sequence[Row], batch: Batch) -> Iterator[int]:
         if not tokens:
             return
         live = list(tokens)
-        logits = batch.step(tokens)
+        logits, places = batch.step(tokens)

@@ -4,39 +4,30 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from torch.nn.functional import linear
 
 from cooptune.models.local._compat import cpu_has_bfloat16, pack_weight, packed_linear
 from cooptune.models.local.attention import can_pack
 from cooptune.models.local.machine import free_memory
 
-# MKL repacks the right-hand matrix from about 16 rows on. For so few rows that costs more than the
-# product, so the weights go on the left. Measured: 1.5 to 2 times as fast inside this range.
-FEW_ROWS = range(13, 57)
-
-
-class FewRowsLinear(torch.nn.Linear):
-    """A float32 linear layer that is faster on a CPU for the few rows of a decoding step."""
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        rows = x.flatten(0, -2)
-        if len(rows) not in FEW_ROWS or self.bias is not None:
-            return super().forward(x)
-        return linear(self.weight, rows).T.contiguous().unflatten(0, x.shape[:-1])
+USUAL_ROWS = 32
+MANY_ROWS = 160
+"""Beyond these, the plain product is the faster in float32."""
 
 
 class PrepackedLinear(torch.nn.Linear):
-    """A bfloat16 linear layer whose weights are laid out for oneDNN once, and not in each call.
+    """A linear layer whose weights are laid out for oneDNN once, and not in each call.
 
-    Measured: decoding is 12% faster.
+    For the few rows of a decoding step, that costs more than the product. Measured: 1.5 to 1.9
+    times as fast in float32 for 10 to 40 rows, and decoding is 12% faster in bfloat16.
     """
 
     @cached_property
     def _packed(self) -> torch.Tensor:
-        return pack_weight(self.weight.detach(), FEW_ROWS.stop)
+        return pack_weight(self.weight.detach(), USUAL_ROWS)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        if not x.numel():
+        rows = x.numel() // self.in_features
+        if not rows or (rows > MANY_ROWS and x.dtype == torch.float32):
             return super().forward(x)
         return packed_linear(x, self._packed, self.bias)
 
@@ -64,15 +55,14 @@ def speed_up_cpu_norms(model: Any) -> None:
 
 def speed_up_cpu_products(model: Any) -> None:
     """Give a CPU model's linear layers a faster class. It is for inference alone."""
-    kinds: dict[torch.dtype, type[torch.nn.Linear]] = {}
-    if torch.backends.mkl.is_available():
-        kinds[torch.float32] = FewRowsLinear
     # Packing keeps a second copy of the weights.
     has_room = 3 * sum(each.nbytes for each in model.parameters()) < free_memory(
         torch.device("cpu")
     )
-    if has_room and torch.backends.mkldnn.is_available() and cpu_has_bfloat16():
-        kinds[torch.bfloat16] = PrepackedLinear
+    if not has_room or not torch.backends.mkldnn.is_available():
+        return
+    dtypes = [torch.float32, *([torch.bfloat16] if cpu_has_bfloat16() else [])]
     for name, layer in model.named_modules():
-        if type(layer) is torch.nn.Linear and layer.weight.is_cpu and ".lora_" not in name:
-            layer.__class__ = kinds.get(layer.weight.dtype, torch.nn.Linear)
+        is_plain = type(layer) is torch.nn.Linear and ".lora_" not in name
+        if is_plain and layer.weight.is_cpu and layer.weight.dtype in dtypes:
+            layer.__class__ = PrepackedLinear

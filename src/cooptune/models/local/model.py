@@ -20,13 +20,15 @@ from cooptune.models.local.decoding import PaddedBatch, Row, decode
 from cooptune.models.local.kept_prompts import KeptPrompts
 from cooptune.models.local.loading import BaseCheckpoint
 from cooptune.models.local.machine import GB, free_memory, is_out_of_memory, require_room
-from cooptune.models.local.packed import PackedBatch
+from cooptune.models.local.packed import Crowded, PackedBatch
 
 log = logging.getLogger(__name__)
 
 # Beyond these, a larger batch is no faster and only delays the log.
 MOST_ROWS = {"cuda": 512, "mps": 64, "cpu": 128}
-MOST_CACHE_OFF_CUDA = 2.5 * GB
+MOST_CACHE_OFF_CUDA = 2 * GB
+TWINS_A_SLOT = 5
+"""A batch may hold so many times the rows that fit in memory, while its twins stay together."""
 KEPT_SHARE = 0.25
 """Of the free memory, for prompts that are kept between rounds."""
 
@@ -69,6 +71,10 @@ class LocalModel:
         self._reuses = base.device.type == "cpu" or base.config.fast is True
         self._kept = KeptPrompts(KEPT_SHARE * free_memory(base.device) if self._reuses else 0)
         self._base_logits: dict[str, torch.Tensor] = {}
+        self._packs = base.fast and can_pack(base.architecture)
+        # An adapter's twins are taken to stay together until they are seen not to.
+        is_free = self._packs and self._reuses and not base.config.batch_size
+        self._steady_arms = set(adapters) if is_free else set()
 
     def adapter_changes_output(self, adapter: str, prompt: str) -> bool:
         def logits(arm: str | None) -> torch.Tensor:
@@ -97,9 +103,11 @@ class LocalModel:
     def work(self) -> bool:
         if not self._waiting:
             return False
-        batch = self._next_batch()
+        batch, slots = self._next_batch()
         try:
-            self._answer(batch)
+            self._answer(batch, slots)
+        except Crowded:
+            self._steady_arms.discard(batch[0].request.adapter or "")
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise
@@ -108,13 +116,15 @@ class LocalModel:
                     "Out of memory on a single decision. Use a shorter history, a lower "
                     "max_new_tokens, or model.load_in_4bit=true."
                 ) from None
-            self._most_rows, self._kept = len(batch) // 2, KeptPrompts(0)
+            self._most_rows, self._kept = max(min(slots, len(batch)) // 2, 1), KeptPrompts(0)
+            self._steady_arms.clear()
             log.warning("Out of memory; going on in batches of %d.", self._most_rows)
         self._waiting = deque(item for item in self._waiting if not item.future.done())
         return True
 
-    def _next_batch(self) -> list[_Waiting]:
-        """The longest-waiting request, with as many others for its adapter as memory allows."""
+    def _next_batch(self) -> tuple[list[_Waiting], int]:
+        """The longest-waiting request, with as many others for its adapter as memory allows, and
+        how many of them may differ at one time."""
         device = self._base.device
         budget = 0.6 * free_memory(device)
         if device.type != "cuda":
@@ -133,17 +143,23 @@ class LocalModel:
             budget -= self._base.footprint.cache(tokens)
             fitting += budget >= 0
         # Even batches, because a small remainder costs nearly as much as a full one.
-        batches = math.ceil(len(alike) / max(fitting, 1))
-        return alike[: math.ceil(len(alike) / batches)]
+        slots = max(fitting, 1)
+        batches = math.ceil(len(alike) / slots)
+        if adapter in self._steady_arms:  # Half the slots are left for twins that part.
+            fewest = max(len(alike) / TWINS_A_SLOT, 2 * len(by_prompt)) / slots
+            fuller = alike[: math.ceil(len(alike) / math.ceil(fewest))]
+            if fewest < batches and len({tuple(item.prompt) for item in fuller}) <= slots:
+                return fuller, slots
+        return alike[: math.ceil(len(alike) / batches)], slots
 
-    def _answer(self, batch: list[_Waiting]) -> None:
+    def _answer(self, batch: list[_Waiting], slots: int) -> None:
         base, adapter = self._base, batch[0].request.adapter
         rows = [
             Row(item.request, item.prompt, self._chats[adapter], base.context) for item in batch
         ]
-        fast = base.fast and can_pack(base.architecture)
+        fast = self._packs
         with self._arms.using(adapter, PACKED if fast else None) as model:
-            packed = partial(PackedBatch, kept=self._kept, twins=self._reuses)
+            packed = partial(PackedBatch, kept=self._kept, twins=self._reuses, slots=slots)
             decoder = packed(model, rows) if fast else PaddedBatch(model, rows)
             for index in decode(rows, decoder):
                 batch[index].future.set_result(rows[index].reply())

@@ -21,7 +21,7 @@ from cooptune.models.local.attention import (
     shared_prefixes,
 )
 from cooptune.models.local.chat import shared_length
-from cooptune.models.local.decoding import Row
+from cooptune.models.local.decoding import Logits, Row
 from cooptune.models.local.kept_prompts import KeptPrompts
 
 LENGTH_SPREAD = 1.25
@@ -30,10 +30,16 @@ FULL_ENOUGH = 0.6
 """Matrix products must read a shelf's whole width, or copy it. From this share on, that pays."""
 
 
+class Crowded(Exception):
+    """More twins have parted than the batch has room for."""
+
+
 class _Shelf:
     """The keys and values of rows of similar length, allocated once and aligned at the right."""
 
-    def __init__(self, model: Any, rows: Mapping[int, Row], leaders: Container[int]) -> None:
+    def __init__(
+        self, model: Any, rows: Mapping[int, Row], leaders: Container[int], slots: int
+    ) -> None:
         config = model.config
         self.members = [index for index in rows if index in leaders]
         """The row in each slot. There are slots to spare for twins that part."""
@@ -41,12 +47,12 @@ class _Shelf:
         self.offsets = {index: self.column - len(row.prompt) for index, row in rows.items()}
         width = self.column + max(row.room for row in rows.values())
         size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-        shape = (config.num_hidden_layers, 2, len(rows), config.num_key_value_heads, width, size)
+        shape = (config.num_hidden_layers, 2, slots, config.num_key_value_heads, width, size)
         self.store = torch.empty(shape, dtype=model.dtype, device=model.device)
         # A mask does not hide a NaN, so the places before the shorter prompts are cleared.
         self.store[:, :, : len(self.members), :, : max(self.offsets.values())] = 0
         self.is_read_whole = False
-        self.bias = self.store.new_zeros(len(rows), 1, 1, math.ceil(width / 16) * 16)
+        self.bias = self.store.new_zeros(slots, 1, 1, math.ceil(width / 16) * 16)
         for slot, index in enumerate(self.members):
             self.bias[slot, ..., : self.offsets[index]] = -torch.inf
 
@@ -152,8 +158,15 @@ class PackedBatch:
     """The fast path's batch. It reads each distinct prefix once, and drops finished rows."""
 
     def __init__(
-        self, model: Any, rows: Sequence[Row], kept: KeptPrompts | None = None, twins: bool = True
+        self,
+        model: Any,
+        rows: Sequence[Row],
+        kept: KeptPrompts | None = None,
+        twins: bool = True,
+        slots: int | None = None,
     ) -> None:
+        """`slots` is how many rows may differ at one time. By default all may."""
+        self._slots = slots or len(rows)
         self._model, self._kept = model, kept or KeptPrompts(0)
         firsts: dict[tuple[int, ...], int] = {}
         self._leaders = [
@@ -171,11 +184,16 @@ class PackedBatch:
                 groups.append([])
             groups[-1].append(index)
         self._shelves = [
-            _Shelf(model, {index: rows[index] for index in group}, self._prompts)
+            _Shelf(
+                model,
+                {index: rows[index] for index in group},
+                self._prompts,
+                min(len(group), self._slots),
+            )
             for group in groups
         ]
 
-    def prefill(self) -> torch.Tensor:
+    def prefill(self) -> Logits:
         logits: dict[int, torch.Tensor] = {}
         caches = {row: shelf.sequence(row) for shelf in self._shelves for row in shelf.members}
         for pieces in self._passes(caches):
@@ -193,7 +211,8 @@ class PackedBatch:
             logits.update(zip(ends, output[0], strict=True))
         for row, prompt in self._prompts.items():
             self._kept.keep(self._requests[row], prompt, caches[row][..., : len(prompt), :])
-        return torch.stack([logits[leader] for leader in self._leaders])
+        places = {row: place for place, row in enumerate(logits)}
+        return Logits(torch.stack(list(logits.values())), [places[row] for row in self._leaders])
 
     def _passes(self, caches: Mapping[int, torch.Tensor]) -> Iterator[list[_Piece]]:
         """Cut the unshared tokens into passes that fill the device but not its memory."""
@@ -218,7 +237,7 @@ class PackedBatch:
         if pieces:
             yield pieces
 
-    def step(self, tokens: dict[int, int]) -> torch.Tensor:
+    def step(self, tokens: dict[int, int]) -> Logits:
         self._part_twins(tokens)
         for shelf in self._shelves:
             shelf.keep(tokens)
@@ -235,7 +254,7 @@ class PackedBatch:
         for shelf in self._shelves:
             shelf.column += 1
         places = {row: place for place, row in enumerate(positions)}
-        return logits[[places[self._leaders[row]] for row in tokens], 0]
+        return Logits(logits[:, 0], [places[self._leaders[row]] for row in tokens])
 
     def _part_twins(self, tokens: dict[int, int]) -> None:
         """Twins that drew one token stay together, led by the first of them."""
@@ -244,6 +263,8 @@ class PackedBatch:
             old = self._leaders[row]
             self._leaders[row] = firsts.setdefault((old, tokens[row]), row)
             if self._leaders[row] == row != old:
+                if sum(len(shelf.members) for shelf in self._shelves) >= self._slots:
+                    raise Crowded
                 next(shelf for shelf in self._shelves if row in shelf.offsets).part(row, old)
 
     def _forward(

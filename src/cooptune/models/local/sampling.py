@@ -12,10 +12,21 @@ def sample_tokens(
     generators: Sequence[np.random.Generator],
     temperatures: Sequence[float],
     top_ps: Sequence[float],
+    places: Sequence[int] | None = None,
 ) -> list[int]:
-    """One token for each row of `logits`."""
+    """One token for each generator, from its place in `logits`. By default that is its own row."""
+    places = list(places or range(len(logits)))
     if not any(temperatures):
-        return logits.argmax(-1).tolist()
+        return logits.argmax(-1)[places].tolist()
+    # Rows that draw from one distribution work it out once.
+    kinds: dict[tuple[int, float, float], int] = {}
+    own = [
+        kinds.setdefault(kind, len(kinds))
+        for kind in zip(places, temperatures, top_ps, strict=True)
+    ]
+    shared, temperatures, top_ps = zip(*kinds, strict=True)
+    if list(shared) != list(range(len(logits))):
+        logits = logits[list(shared)]
     # At this floor, a row at temperature 0 has all its mass on the likeliest token.
     temperature = torch.tensor(temperatures, device=logits.device).clamp(min=1e-6)
     probabilities = (logits.float() / temperature[:, None]).softmax(-1)
@@ -33,6 +44,6 @@ def sample_tokens(
     blocks = blocks.view(rows, side, side)
     draws = np.stack([generator.standard_exponential((2, side)) for generator in generators])
     times = torch.from_numpy(draws).float().clamp(min=1e-30).to(logits.device)
-    block = (blocks.sum(-1) / times[:, 0]).argmax(-1)
-    within = (blocks[torch.arange(rows, device=logits.device), block] / times[:, 1]).argmax(-1)
+    block = (blocks.sum(-1)[own] / times[:, 0]).argmax(-1)
+    within = (blocks[torch.tensor(own, device=logits.device), block] / times[:, 1]).argmax(-1)
     return (block * side + within).tolist()

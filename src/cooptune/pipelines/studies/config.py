@@ -66,7 +66,7 @@ class StudyConfig(EvalConfig):
             places = product(grid.defections, grid.ago)
             opponents = [prepared_name(n, ago if n else min(grid.ago)) for n, ago in places]
             opening = max(self.opening, *self.history, max(grid.defections) + max(grid.ago) - 1)
-            values |= {"opponent": opponents, "opening": opening}
+            values |= {"opponent": opponents, "opening": opening, "checks": False}
         return EvalConfig.build(values)
 
 

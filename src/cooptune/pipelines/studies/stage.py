@@ -25,6 +25,7 @@ from cooptune.pipelines.studies.inheriting import as_begun, inherited_mining, in
 from cooptune.playing.arms import ADAPTER, ArmConfig
 from cooptune.playing.plan import plan_matches
 from cooptune.playing.players import Players
+from cooptune.traces.importers.sources import ONE_TABLE, ONE_TABLE_FILES, STARTER
 from cooptune.traces.sft import TRAIN
 from cooptune.training.config import TrainConfig
 from cooptune.training.stage import check_machine, train
@@ -59,6 +60,9 @@ def plan_training(study: StudyConfig) -> dict[str, TrainingPlan]:
         study.train,
     )
 
+    sources = (given.summary["mining"] or {})["summary"]["sources"] if given else []
+    bundled = ONE_TABLE if ONE_TABLE_FILES.intersection(sources) else STARTER
+
     plans = {}
     for name, arm in arms.items():
         first = TrainConfig.build(merge(training, arm.train), f"train of the arm {name}")
@@ -77,7 +81,7 @@ def plan_training(study: StudyConfig) -> dict[str, TrainingPlan]:
             wanted = merge({"prompt": chosen_prompt}, wanted)
             generating = GenerateConfig.build(wanted, f"generate of the arm {name}")
         plans[name] = TrainingPlan(
-            arm.traces or study.traces or ([] if generating else ["starter"]),
+            arm.traces or study.traces or ([] if generating else [bundled]),
             generating,
             MineConfig.build(merge(mining, arm.mine), f"mine of the arm {name}"),
             seeds[1:] if stands_in else seeds,

@@ -45,7 +45,7 @@ def _flattened(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, 
         column = prefix + plain_name(name)
         if column in _SECTIONS and isinstance(value, str) and value.lstrip().startswith("{"):
             value = require_parsed(value, column)
-        if isinstance(value, dict) and "role" not in value:
+        if isinstance(value, dict) and "role" not in value and column != "drawn_game":
             yield from _flattened(value, f"{column}_")
         elif value == value:  # pandas saves a missing value as NaN.
             yield column, value
@@ -160,12 +160,12 @@ class Columns:
             if not trace.response and {trace.game, trace.id.casefold()} & {"total", "totals"}:
                 notes["rows of totals"] += 1
                 continue
-            if not self._moves.settle(trace, self.games.get(trace.game or "")):
+            if not self._moves.settle(trace, trace.game_among(self.games)):
                 notes[UNKNOWN_SCALE] += 1
             yield trace
 
     def _trace(self, values: dict[str, Any]) -> Trace:
-        for field in ("history", "generated_steps"):
+        for field in ("history", "drawn_game", "generated_steps"):
             if isinstance(values.get(field), str):
                 values[field] = require_parsed(values[field], field)
         sections = {name: _section(values, name) for name in _SECTIONS}

@@ -18,7 +18,10 @@ from cooptune.traces.importers.formats import SUFFIXES, Row, Table, file_rows, s
 from cooptune.traces.importers.in_memory import RowsSource
 from cooptune.traces.log import TRACES
 
-STARTER = "starter"
+STARTER, ONE_TABLE = "starter", "one-table"
+BUNDLED = {STARTER: DATA / "starter.jsonl.gz", ONE_TABLE: DATA / "one-table.jsonl"}
+ONE_TABLE_FILES = {BUNDLED[ONE_TABLE].name, "starter-traces.jsonl"}
+"""Its names in manifests. Up to format version 2, it was `starter`."""
 HUB_PREFIX = "hf:"
 FOUND_IN_FOLDERS = tuple(suffix for suffix in SUFFIXES if suffix != ".xlsx")
 """A workbook among logs is more often their analysis than more of them."""
@@ -98,7 +101,7 @@ def find_sources(
         if isinstance(name, RowsSource):
             sources[name] = name
             continue
-        path = DATA / "starter-traces.jsonl" if name == STARTER else Path(name)
+        path = BUNDLED[name] if isinstance(name, str) and name in BUNDLED else Path(name)
         if str(name).startswith(HUB_PREFIX):
             found: list[Source] = [DatasetSource(str(name))]
         elif not path.exists():

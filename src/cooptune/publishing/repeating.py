@@ -1,0 +1,95 @@
+"""The commands that repeat an adapter's run, for its card. They name no host, key or folder."""
+
+import re
+import shlex
+from typing import Any
+
+from cooptune._core.settings import Settings
+from cooptune._core.storage.folder import Manifest
+from cooptune.analysis.eval_config import EvalConfig
+from cooptune.generating.config import GenerateConfig
+from cooptune.mining.config import MineConfig
+from cooptune.reporting.command import assignments
+from cooptune.traces.importers.sources import BUNDLED, ONE_TABLE, ONE_TABLE_FILES, STARTER
+from cooptune.training.config import TrainConfig
+
+_OF_A_MACHINE = {"budget", "report_to", "save_every", "join_passes", "activation_checkpointing"}
+
+
+def repeating_commands(adapter: Manifest, base: str, evaluation: Manifest | None) -> list[str]:
+    """From the traces to the verdict. What only its author has is named in capitals."""
+    commands = []
+    if mining := adapter.summary.get("mining"):
+        names = dict.fromkeys(ONE_TABLE_FILES, ONE_TABLE) | {BUNDLED[STARTER].name: STARTER}
+        sources = [names.get(name, "TRACES") for name in mining["summary"]["sources"]]
+        if generated := mining["summary"].get("generated"):
+            commands.append(
+                [
+                    "generate",
+                    "--teacher",
+                    generated["teacher"],
+                    *_changed(GenerateConfig, generated),
+                    "-o",
+                    "generated",
+                ]
+            )
+            sources[-1] = "generated"
+        commands.append(
+            ["mine", *dict.fromkeys(sources), *_changed(MineConfig, mining["config"]), "-o", "data"]
+        )
+    model = ["--model", base] + ["--set", "model.load_in_4bit=true"] * adapter.config["model"][
+        "load_in_4bit"
+    ]
+    commands.append(
+        ["train", "data", *model, *_changed(TrainConfig, adapter.config), "-o", "adapter"]
+    )
+    if evaluation:
+        played = evaluation.config
+        stated = [word for key in ("seeds", "opening") for word in (f"--{key}", str(played[key]))]
+        rest = {key: value for key, value in played.items() if key not in ("seeds", "opening")}
+        commands.append(
+            [
+                "eval",
+                *model,
+                "--adapter",
+                "adapter",
+                *stated,
+                *_changed(EvalConfig, rest),
+                "-o",
+                "eval",
+            ]
+        )
+    return [shlex.join(["cooptune", *words]) for words in commands]
+
+
+def _changed(kind: type[Settings], settings: dict[str, Any]) -> list[str]:
+    """Flags for the settings that differ from the defaults, and are safe to show."""
+    defaults = kind.model_construct().model_dump(mode="json")
+    own = {key: settings[key] for key in settings.keys() & defaults.keys() - _OF_A_MACHINE}
+    return assignments(_public(dict(sorted(own.items())), defaults))
+
+
+def _public(settings: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """Numbers, switches and plain names. Any other text may be a path, a host or a user's words."""
+    public = {}
+    for key, value in settings.items():
+        if value == defaults.get(key) or key in ("adapter", "teacher"):
+            continue
+        if isinstance(value, dict):
+            if (
+                isinstance(defaults.get(key), dict)
+                and defaults[key]
+                and (own := _public(value, defaults[key]))
+            ):
+                public[key] = own
+        elif all(map(_is_plain, value if isinstance(value, list) else [value])):
+            public[key] = value
+    return public
+
+
+def _is_plain(value: Any) -> bool:
+    return (
+        bool(re.fullmatch(r"[\w-]{1,40}", value))
+        if isinstance(value, str)
+        else not isinstance(value, dict | list)
+    )

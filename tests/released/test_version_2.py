@@ -1,0 +1,51 @@
+"""What release 2 stored keeps the settings that made it, whatever the defaults are now."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import by_id
+from planted import planted_server
+from released.v2.store import JOBS, SMALL
+
+import cooptune
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    shutil.unpack_archive(Path(__file__).with_name("v2") / "stored.tar.gz", tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    with planted_server() as server:
+        yield server
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_the_same_call_finds_its_work_done_each_time(server, job):
+    def work():
+        return {path: path.read_bytes() for path in Path(job).glob("*.jsonl")}
+
+    before = work()
+    for _ in range(2):
+        JOBS[job](server.model("coin"))
+        assert before and work() == before and not server.bodies
+
+
+def test_a_run_grows_as_it_began(server):
+    before = by_id("eval/traces.jsonl")
+    cooptune.evaluate("eval", model=server.model("coin"), adapter="cooperator", seeds=6, **SMALL)
+    after = by_id("eval/traces.jsonl")
+    assert len(after) == len(before) * 6 // 5 and {key: after[key] for key in before} == before
+    assert {trace["round"] for trace in after.values()} == {1, 2}
+
+
+def test_a_report_still_knows_where_yielding_is_best(server):
+    findings = cooptune.report("opened", export=False).findings
+    assert {f.game for f in findings if (f.kind, f.arm) == ("exploitable", "adapter")} == {"trust"}
+
+
+def test_an_earlier_teachers_traces_are_mined_but_not_mixed_with_todays(server):
+    assert len(cooptune.mine("generated", "mined", validation_share=0).table) == 5
+    with pytest.raises(cooptune.CooptuneError, match="earlier release's teacher"):
+        cooptune.generate("generated", count=6)
