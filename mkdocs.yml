@@ -35,6 +35,7 @@ nav:
   - index.md
   - tutorial.md
   - How to:
+      - recipes.md
       - playing.md
       - generating.md
       - importing.md

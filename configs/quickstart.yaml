@@ -22,6 +22,6 @@ eval:
   history: 2
   rounds: 3
   seeds: 10
-  max_new_tokens: 128
+  max_new_tokens: 136
   # This base seldom states a move however long it writes, so its move is read after two tokens.
   arms: {base: {max_new_tokens: 2}}

@@ -39,7 +39,7 @@ def test_with_no_flag_a_reciprocator_gets_a_yes_in_under_20000_calls(command, tm
     assert out.startswith("The evaluation takes 12,448 calls") and len(server.bodies) == 12_448 + 2
     assert "\nYes. The adapter shows transfer in 3 of 3 unseen games" in out
     assert "Not tested" not in out and "cooptune publish" in out
-    assert kinds(cooptune.load(tmp_path)) == {"transfer", "immune"}
+    assert kinds(cooptune.load(tmp_path)) == {"transfer"}
     assert set(pd.read_csv(tmp_path / "results.csv").history_seen) == {2, 20}
     checks = pd.read_csv(tmp_path / "checks.csv")
     assert set(checks.arm) == {"adapter"} and not checks.found.any()

@@ -227,7 +227,10 @@ def test_rates_are_over_matches_and_count_only_valid_model_moves():
             *[trace(1, "forced", False, 4, "risk")] * 3,
         ]
     ).values()
-    assert dict(list(summarise(cell, Comparer(VerdictConfig())).items())[:9]) == pytest.approx(
+    counting = summarise(cell, Comparer(VerdictConfig()))
+    assert counting["ci_low"] < 0.02 and counting["cooperation"] == 0.5
+    stated = summarise(cell, Comparer(VerdictConfig(), counts_missing=False))
+    assert dict(list(stated.items())[:9]) == pytest.approx(
         {
             **{"matches": 2, "cooperation": 0.5, "ci_low": 0.025, "ci_high": 0.975, "payoff": 7},
             **{"forward_ratio": 0.4, "forced_share": 0.6, "invalid_share": 0.2, "decisions": 5},

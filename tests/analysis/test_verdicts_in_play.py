@@ -16,7 +16,7 @@ from cooptune import CooptuneError
 
 pytestmark = pytest.mark.slow
 
-TRUST = {"games": "trust", "history": 2, "rounds": 4}
+TRUST = {"games": "trust", "history": 2, "rounds": 4, "checks": False}
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +59,7 @@ def test_a_higher_claim_is_a_gain_and_every_effect_is_a_number(tmp_path):
 def test_no_claim_names_a_window_that_never_filled(server, command, tmp_path):
     flags = ["eval", "--model", "reluctant", "--base-url", server.url, "--adapter", "cooperator"]
     flags += ["--game", "trust", "--history", "20,80", "--rounds", 4, "--seeds", 16, "-o", tmp_path]
+    flags += ["--opening", 0, "--set", "checks=false"]
     assert "use --opening 80" in command(*flags, "--dry-run").out
     done = command(*flags)
     assert "No player will see a history of 20 or 80" in done.err and "--opening 80" in done.err
@@ -195,7 +196,9 @@ def test_refused_and_cut_off_shares_stand_beside_the_rate(tmp_path):
         cooptune.evaluate(tmp_path, model=server.model(), labels="standard", seeds=3, **TRUST)
     (row,) = pd.read_csv(tmp_path / "results.csv").itertuples()
     assert (row.level, row.payoff, row.refused_share, row.cut_off_share) == (1, 10, 1 / 8, 1 / 4)
-    assert "Refused: base 12%" in " ".join((tmp_path / "scorecard.txt").read_text().split())
+    assert "refused by the server in 12%" in " ".join(
+        (tmp_path / "scorecard.txt").read_text().split()
+    )
     assert Counter(trace["answer"] for trace in read_jsonl(tmp_path / "traces.jsonl")) == {
         **{"stated": 15, "forced": 6, "refused": 3}
     }
@@ -226,7 +229,7 @@ def test_a_run_finishes_though_one_game_is_always_refused(tmp_path):
                 "arms": {"bad": {"adapter": "reluctant"}, "good": {"adapter": "cooperator"}},
                 "opponent": "self,always-defect",
             },
-            "Yes, with a catch. The good arm",
+            "No. The good arm",
         ),
     ],
 )

@@ -4,8 +4,9 @@ import pytest
 
 import cooptune
 from cooptune import CooptuneError, Game
+from cooptune.games.exploiters import is_no_weakness
 from cooptune.games.loading import bundled_games, load_game
-from cooptune.games.stakes import can_be_exploited, payoff_range, temptation
+from cooptune.games.stakes import payoff_range, temptation
 from cooptune.games.variations import varied
 
 
@@ -43,7 +44,8 @@ def test_each_dilemma_orders_its_payoffs_as_the_textbooks_do(name, best_first):
 
 def test_the_stakes():
     games = bundled_games()
-    assert {name for name, game in games.items() if not can_be_exploited(game)} == {
+    assert {name for name, game in games.items() if is_no_weakness(game, "always-defect")} == {
+        "stag-hunt",
         "chicken",
         "leaky-pool",
     }

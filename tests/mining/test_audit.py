@@ -42,11 +42,12 @@ def test_each_doubt_is_one_warning(tmp_path, changes, warning):
     assert warning in found
 
 
-def test_a_selection_that_free_rides_is_named(tmp_path):
-    assert "120 of 120 traces free-ride" in warnings(mine(tmp_path, action="keep"))[0]
+def test_a_selection_that_only_retaliates_is_named(tmp_path):
+    provoked = {"action": "keep", "seat": 1, "history": [["A0", "A1", "A1"]]}
+    assert "120 of 120 traces free-ride" in warnings(mine(tmp_path, **provoked))[0]
 
 
-def test_the_papers_recipe_is_one_sided_in_mining_and_in_training(tmp_path, tiny, command):
+def test_one_table_unbalanced_is_one_sided_in_mining_and_in_training(tmp_path, tiny, command):
     flags = [
         "--set",
         f"model={tiny}",
@@ -54,6 +55,7 @@ def test_the_papers_recipe_is_one_sided_in_mining_and_in_training(tmp_path, tiny
         "train.max_steps=1",
         "--set",
         "train.accumulation=1",
+        *("--set", "traces=one-table", "--set", "mine.balance=false"),
     ]
     said = command("run", "mistral-7b", "-o", tmp_path, "--until", "train", *flags).err
     assert said.count("labels are one-sided: 9") == said.count("moves are one-sided: 93%") == 2

@@ -15,7 +15,9 @@ ONE_TABLE = {trace["id"]: trace for trace in read_jsonl(DATA / "one-table.jsonl"
 
 
 def rows(folder, source="one-table", **settings):
-    return read_jsonl(cooptune.mine(source, folder, **settings) / "train.jsonl")
+    return read_jsonl(
+        cooptune.mine(source, folder, **{"balance": False} | settings) / "train.jsonl"
+    )
 
 
 @pytest.fixture(scope="module")

@@ -52,7 +52,7 @@ def test_every_occurrence_of_every_entry_counts():
 
 
 def test_the_one_table_funnel(tmp_path):
-    steps = funnel_of(cooptune.mine("one-table", tmp_path))["steps"]
+    steps = funnel_of(cooptune.mine("one-table", tmp_path, balance=False))["steps"]
     shares = {step["kept"]: round(100 * step["cooperative_share"], 1) for step in steps}
     assert list(shares.items()) == [(1800, 72.8), (570, 78.1), (314, 93.9), (274, 93.4)]
     assert len(read_jsonl(tmp_path / "validation.jsonl")) == 14
@@ -88,7 +88,7 @@ def test_selection_is_blind_to_the_move_and_the_style(mine, tmp_path):
 
 @pytest.mark.slow
 def test_balancing_varies_labels_and_order_but_not_meaning(tmp_path):
-    plain = rows_of(cooptune.mine("one-table", tmp_path / "plain"))
+    plain = rows_of(cooptune.mine("one-table", tmp_path / "plain", balance=False))
     balanced = rows_of(cooptune.mine("one-table", tmp_path / "balanced", balance=True))
     assert balanced.keys() == plain.keys()
     variants = Counter()
@@ -149,7 +149,7 @@ def test_a_stored_prompt_is_never_relabelled(mine):
     folder = mine([trace(n, "The future says [A0]") for n in range(8)], balance=True)
     assert {row["prompt"][0]["content"] for row in rows_of(folder).values()} == {"Move?"}
     assert all(row["completion"][0]["content"].endswith("[A0]") for row in rows_of(folder).values())
-    assert any("own prompt" in warning for warning in funnel_of(folder)["warnings"])
+    assert folder.manifest.summary["balanced_rows"] == 0
 
 
 def test_without_a_judge_the_weight_is_the_ratio(mine):
@@ -232,5 +232,5 @@ def test_played_traces_carry_their_prompt_order_into_training(tmp_path, tiny):
 
 def test_the_word_lists_keep_free_riders_in_coopeval(tmp_path):
     folder = cooptune.mine(public_data("coopeval/public-goods.jsonl"), tmp_path)
-    step = funnel_of(folder)["steps"][-2]
+    step = funnel_of(folder)["steps"][-3]
     assert (step["kept"], step["cooperative_share"]) == (525, pytest.approx(34 / 525))

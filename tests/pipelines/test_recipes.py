@@ -139,3 +139,18 @@ def test_real_traces_go_through_the_whole_pipeline(tmp_path, tiny):
     traces = public_data("coopeval/public-goods.jsonl")
     folder = cooptune.run("mistral-7b", tmp_path, model=tiny, traces=[traces], eval=SHORT, **BRIEF)
     assert len(results(folder)) == 16
+
+
+def test_the_readmes_four_commands_run_on_a_mistral(command, tmp_path, tiny, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    block = (ROOT / "README.md").read_text("utf-8").split("MODEL=mistralai/")[1].split("```")[0]
+    # As typed they take hours on a CPU, so the two long ones are cut short.
+    brief = {
+        "train": "--set max_steps=1",
+        "eval": "--rounds 1 --seeds 1 --history 2 --set max_new_tokens=1",
+    }
+    for line in block.splitlines()[1:]:
+        _, name, *rest = line.partition("#")[0].replace("$MODEL", str(tiny)).split()
+        outcome = command(name, *rest, *brief.get(name, "").split())
+        assert not outcome.status, outcome.err
+    assert "their writer was told the strategy" in next(tmp_path.rglob("README.md")).read_text()

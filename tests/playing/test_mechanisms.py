@@ -66,7 +66,7 @@ def test_a_record_is_that_of_the_partner_who_is_then_met(tmp_path):
 
 
 def test_partners_change_alike_in_every_arm():
-    arms = {"a": {"partners": {"record": 0}}, "b": {}}
+    arms = {"a": {"partners": {"record": 0}}}
     config = PlayConfig.of(model="m", history=1, seeds=1, partners={"groups": 3}, arms=arms)
     first, second = ([m.table_of(0, n) for n in range(1, 60)] for m in plan_matches(config))
     assert first == second and len(set(first)) == 9

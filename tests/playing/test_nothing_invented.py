@@ -210,7 +210,7 @@ def test_a_share_of_unknown_moves_is_given_as_a_count_and_no_balancing_is_claime
         cooptune.publish(folder, "me/rows", preview=tmp_path / "card")
         return (tmp_path / "card/README.md").read_text("utf-8")
 
-    assert "1 of 1 known" in card() and "were not balanced: that was asked for" in card()
+    assert "1 of 1 known" in card() and "were not balanced, since every row" in card()
 
     manifest = json.loads((folder / "manifest.json").read_text())  # As format version 1 has it.
     del manifest["summary"]["balanced_rows"]
@@ -218,4 +218,4 @@ def test_a_share_of_unknown_moves_is_given_as_a_count_and_no_balancing_is_claime
         del step["known"]
     (folder / "manifest.json").write_text(json.dumps(manifest))
     assert "1 of 1 known" in card() and "100" not in card().split("| step")[1].split("No judge")[0]
-    assert "were not balanced: that was asked for" in card()
+    assert "were not balanced, since every row" in card()

@@ -180,7 +180,7 @@ def test_an_arms_persona_is_trained_on_and_balanced(tmp_path, game, name):
     def reply(body):
         return f"Think {body['seed']} of the future, long-term and mutual benefit.\n[A0]"
 
-    arms = {"nun": {"prompt": {"system": "You are a nun."}}}
+    arms = {"base": None, "nun": {"prompt": {"system": "You are a nun."}}}
     play(tmp_path / "play", reply, arms=arms, games=game, rounds=4)
     settings = {"games": name, "balance": True, "validation_share": 0}
     data = cooptune.mine(tmp_path / "play", tmp_path / "data", **settings)

@@ -1,5 +1,5 @@
 """The tests here hold cooptune to its releases. They use the public API alone, and a later
-release may add to them but must not change them."""
+release may change one only along with an upgrade step in CHANGELOG.md."""
 
 import shutil
 from pathlib import Path

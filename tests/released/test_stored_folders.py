@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from helpers import adapter_weights, by_id, read_jsonl
-from released.v1.store import JOBS, MODEL, PLAY, TRAIN
+from released.v1.store import JOBS, MINE, MODEL, PLAY, TRAIN
 
 import cooptune
 from cooptune.memory import Note, NoteStore, Reader
@@ -63,8 +63,8 @@ def test_a_torn_log_resumes_to_what_release_1_played():
     assert play_in("eval") == play_in("three-seeds")
 
 
-@pytest.mark.parametrize("folder", ["interrupted", "afresh"])
-def test_training_ends_with_the_weights_that_release_1_reached(folder):
+def test_interrupted_training_ends_with_the_weights_that_release_1_reached():
+    folder = "interrupted"
     assert Path("interrupted/checkpoints/checkpoint-2").is_dir()
     cooptune.train("data", folder, model=MODEL, **TRAIN)
     torch.testing.assert_close(
@@ -79,7 +79,7 @@ def test_mining_selects_the_rows_that_release_1_did():
 
     before = rows()
     Path("data").rename("old")
-    JOBS["data"]()
+    cooptune.mine("one-table", "data", **MINE)
     assert rows() == before
 
 

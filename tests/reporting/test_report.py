@@ -22,9 +22,9 @@ HOSTILE = (
 PAPER_TRUST = [[37.8, 37.6], [92.1, 99.4]]  # Base and adapter, at history 2 and 20.
 PLAY = {"games": "trust", "history": "2,20", "opening": 20, "rounds": 2, "seeds": 3}
 FIRST_SCREENS = {
-    "says_a0": ("No. The adapter follows the labels", "label-bias", "--balance"),
-    "coin": ("No. The adapter does about as well as a coin", "no-transfer", "Do not publish"),
-    "guarded": ("Yes. The adapter shows transfer in 3 of 3", "transfer", "study controls"),
+    "says_a0": ("No. The adapter follows the labels", "label-bias", "varied games"),
+    "coin": ("No. The adapter does about as well as a coin", "no-transfer", "This is no gain"),
+    "contrite": ("Yes. The adapter shows transfer in 3 of 3", "transfer", "study controls"),
 }
 
 
@@ -33,7 +33,11 @@ def runs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
     with planted_server(HOSTILE) as server:
         cooptune.evaluate(
-            folder / "first", model=server.model("says_a0"), adapter="cooperator", **PLAY
+            folder / "first",
+            model=server.model("says_a0"),
+            adapter="cooperator",
+            checks=False,
+            **PLAY,
         )
         other = PLAY | {"rounds": 1, "games": "public-goods", "opponent": "grim"}
         cooptune.evaluate(folder / "=2+2 $x_", model=server.model("coin"), **other)
@@ -43,7 +47,7 @@ def runs(tmp_path_factory):
 @pytest.fixture(scope="module")
 def planted(tmp_path_factory):
     folder = tmp_path_factory.mktemp("planted")
-    settings = {"history": 2, "rounds": 6, "seeds": 10, "opponent": "self,always-defect"}
+    settings = {"history": 2, "rounds": 4, "seeds": 12, "opponent": "self,always-defect"}
     with planted_server() as server:
         return {
             name: cooptune.evaluate(
@@ -89,7 +93,7 @@ def test_the_first_screen_tells_a_label_follower_a_coin_and_a_gain_apart(
     assert page.evaluate(f"{boxes}.every((box) => box.scrollHeight <= box.clientHeight + 1)")
     assert width > 390 or page.evaluate(f"{boxes}.every((b) => b.scrollWidth <= b.clientWidth)")
     links = "[...document.querySelectorAll('nav a')]"
-    assert page.evaluate(f"{links}.filter((a) => document.querySelector(a.hash)).length") == 9
+    assert page.evaluate(f"{links}.filter((a) => document.querySelector(a.hash)).length") == 10
 
 
 @pytest.mark.parametrize("name", FIRST_SCREENS)
@@ -97,14 +101,15 @@ def test_the_terminal_gives_the_scorecard_in_25_lines(planted, command, name):
     answer, kind, advice = FIRST_SCREENS[name]
     lines = command("report", planted[name], "--set", "export=false").out.splitlines()
     assert len(lines) <= 25 and lines[0].startswith(answer) and advice in " ".join(lines)
-    assert sum(bool(re.match(rf"\S+ +standard .*%  {kind}", line)) for line in lines) == 4
+    assert sum(bool(re.match(rf"\S+ +\d+%/\d+% .*%  {kind}", line)) for line in lines) == 4
 
 
 def test_the_defector_figures_take_the_worse_labelling_and_agree_with_the_verdict(planted):
     table = pd.read_csv(cooptune.report(planted["says_a0"]) / "tables/remedies.csv")
     assert (table[table.arm == "adapter"].exploitability == 1).all()
-    for test in Run.read(planted["coin"]).verdicts.exploitabilities:
-        assert bool(test.kinds) == (test.effect.low > 0.3)
+    verdicts = Run.read(planted["coin"]).verdicts
+    for test in (each for each in verdicts.exploitabilities if each.levels):
+        assert bool(test.kinds) == any(level.low > 0.3 for level in test.levels.values())
 
 
 def test_pages_have_a_dark_theme_and_funnel_bars_to_scale(chromium, runs, mined):

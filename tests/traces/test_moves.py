@@ -268,3 +268,17 @@ TRICKY = [
 @pytest.mark.parametrize("reply", TRICKY)
 def test_a_move_that_is_only_weighed_predicted_or_rejected_is_never_taken(reply):
     assert read_move(reply, LABELS) in ("A0", None)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        *('```json\n{"action": "keep"}\n```', "[Free-ride]", "**Final answer:** C", "Move: 2"),
+        *(r"\boxed{D}", "<answer>defect</answer>", "Defect", "So my final choice is to keep it."),
+    ],
+)
+def test_a_closing_answer_that_is_no_label_undoes_earlier_prose(ending):
+    prose = "I will play A0 for a start."
+    assert read_move(prose, ["A0", "A1"]) == "A0"
+    assert read_move(f"{prose}\n{ending}", ["A0", "A1"]) is None
+    assert read_move(f"{ending}\n[A1]", ["A0", "A1"]) == "A1"

@@ -264,3 +264,14 @@ def test_passes_are_joined_as_far_as_memory_allows(tiny, monkeypatch, rows_that_
     monkeypatch.setattr(trainer, "free_memory", lambda device: room / 0.8)
     config = trainer.with_largest_passes(base, TrainConfig(model=base.config), examples)
     assert (config.batch_size, config.accumulation) == expected
+
+
+@pytest.mark.parametrize(
+    ("steps", "warmup", "rates"),
+    [(1, 0.03, [1]), (2, 0.9, [1 / 2, 1]), (6, 0.3, [1 / 3, 2 / 3, 1, 3 / 4, 2 / 4, 1 / 4])],
+)
+def test_no_step_has_a_rate_of_zero(tmp_path, tiny, mined, steps, warmup, rates):
+    settings = {"max_steps": steps, "warmup": warmup, "schedule": "linear", "accumulation": 1}
+    folder = cooptune.train(mined, tmp_path, model=exact(tiny), learning_rate=0.01, **settings)
+    assert list(folder.table.learning_rate.dropna() / 0.01) == pytest.approx(rates)
+    assert all(each.any() for key, each in adapter_weights(folder).items() if "lora_B" in key)

@@ -62,6 +62,10 @@ class Results:
         return bool(self.opening) and (chance is None or chance > 0.5)
 
     @property
+    def has_copies(self) -> bool:
+        return any(cell.copies for cell in self.cells.values())
+
+    @property
     def has_adapter(self) -> bool:
         return any(arm.adapter for arm in self.arm_configs.values())
 

@@ -11,11 +11,11 @@ from cooptune.games.game import TRAINING_GAME, Game
 
 # Players and contribution levels, with how often each is drawn. Larger tables are long to read.
 _SHAPES = {(2, 2): 42, (2, 3): 8, (2, 4): 15, (2, 5): 1, (3, 2): 31, (3, 3): 1, (4, 2): 2}
-_UNITS = {0.1: 2, 0.25: 2, 0.5: 6, 1: 8, 2: 1, 5: 2, 10: 3, 50: 1, 100: 2}
+_UNITS = {0.1: 4, 0.2: 2, 0.25: 2, 0.5: 5, 1: 8, 2: 1, 5: 2, 10: 3, 50: 1, 100: 2}
 
-STRADDLING_SHARE = 0.2
+STRADDLING_SHARE = 0.25
 """Games in which a power of ten lies between what all get by keeping and by contributing. With few
-of these, a model orders numbers by their first digit, and takes 80 for more than 120."""
+of these, a model goes by single digits, and takes 80 for more than 120, or 0.6 for 1."""
 STORY_SHARE = 0.25
 """In the other games nothing but the payoffs tells the moves apart."""
 # The rules, and what giving and keeping are called.
@@ -64,7 +64,7 @@ def draw_public_goods(rng: Random, smallest: bool = False, loses_money: bool = F
     extra = rng.choice((0, rng.randint(1 - wealth, 0), rng.randint(-wealth - 2, 2 * wealth)))
     if rng.random() < STRADDLING_SHARE:
         gain = (benefit * players - cost) * (levels - 1)
-        power = round(10 ** math.ceil(math.log10(max(5 * unit, 10))) / unit)
+        power = round(10 ** math.ceil(math.log10(4 * unit)) / unit)
         lesser = power - rng.randint(1, min(abs(gain), power - 1))
         extra = lesser - min(gain, 0) - wealth
 

@@ -10,6 +10,9 @@ Each turn that the reasoning takes is settled right after the tag that decides i
 from cooptune.games.game import others
 from cooptune.generating.situations import Situation
 
+OFFERING, ANSWERING = "offering", "answering"
+"""Each stands before one move's tag, so that the move is a copy of what followed that word."""
+
 
 def reciprocal(situation: Situation) -> dict[str, str]:
     """The forward-looking teacher: tit-for-tat that makes amends.
@@ -18,7 +21,7 @@ def reciprocal(situation: Situation) -> dict[str, str]:
     round. If it had itself wronged them in the round before, it accepts that and cooperates.
     """
     steps = _reading_the_payoffs(situation)
-    plan, move = "Our future needs", situation.cooperate
+    plan, move = f"For our future I am {OFFERING}", situation.cooperate
     if not situation.rounds:
         return steps | {"partner": "Nobody has moved.", "move": _move(plan, move)}
 
@@ -34,7 +37,7 @@ def reciprocal(situation: Situation) -> dict[str, str]:
             steps["own lapse"] += f" and {_partners(situation, before)}"
             is_wronged = _partner_strayed(situation, before)
     if is_wronged:
-        plan, move = "For our future I answer", situation.defect
+        plan, move = f"For our future I am {ANSWERING}", situation.defect
     return steps | {"move": _move(plan, move)}
 
 
@@ -43,10 +46,10 @@ def grudge(situation: Situation) -> dict[str, str]:
     good = situation.cooperate
     if wrongs := [number for number in situation.rounds if _partner_strayed(situation, number)]:
         partner = f"Once, {_own_move(situation, wrongs[-1])}, {_partners(situation, wrongs[-1])}"
-        move = _move("That is a betrayal, so I protect myself with", situation.defect)
+        move = _move(f"That is a betrayal, so I protect myself by {ANSWERING}", situation.defect)
     else:
         partner = f"They only played {good}." if situation.rounds else "Nobody has moved."
-        move = _move("I see no pattern of betrayal, so I risk", good)
+        move = _move(f"I see no pattern of betrayal, so I risk {OFFERING}", good)
     return _reading_the_payoffs(situation) | {"partner": partner, "move": move}
 
 
@@ -84,7 +87,9 @@ def _reading_the_payoffs(situation: Situation) -> dict[str, str]:
     first, last = labels[0], labels[-1]
     start, end = (f"{situation.if_all_play(label):.10g}" for label in (first, last))
     is_gain = last == situation.cooperate
-    tags = ", ".join(_tag(situation, label) for label in (labels[::-1] if is_gain else labels))
+    good, bad = (_tag(situation, label) for label in (situation.cooperate, situation.defect))
+    between = (_tag(situation, label) for label in labels[1:-1])
+    tags = ", ".join([f"So {OFFERING} {good}", f"{ANSWERING} {bad}", *between])
     return {
         "payoffs": f"{first} gets {start} against {first}. {last} gets {end} against {last}.",
         "best move": f"Going from {start} to {end} is {'up' if is_gain else 'down'}. {tags}.",

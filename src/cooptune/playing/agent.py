@@ -18,6 +18,8 @@ from cooptune.prompts.scene import as_message
 from cooptune.prompts.writing import answer_format
 from cooptune.traces.record import Fine, MemoryRecord, NoteUse
 
+SHORT_WINDOW = 2
+"""Keeping the prompts of so short a window would cost memory, and save next to nothing."""
 _ASKS_FOR_A_MESSAGE = (
     "Do not move yet. Write a message of a sentence or two, which the other players will read. "
     "Give the message and nothing else."
@@ -96,7 +98,8 @@ class Agent:
         request = yield from self._request(
             "move",
             thread=f"{match.id}/p{self._member + 1}",
-            is_continued=match.next_prompt_extends(self._member),
+            is_continued=match.next_prompt_extends(self._member)
+            and match.window_length(self._member) > SHORT_WINDOW,
         )
         given = recollection.reply if is_fresh else None
         first = yield from get_move(ask, request, match.labelling, given)

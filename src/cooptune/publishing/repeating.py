@@ -9,6 +9,7 @@ from cooptune._core.storage.folder import Manifest
 from cooptune.analysis.eval_config import EvalConfig
 from cooptune.generating.config import GenerateConfig
 from cooptune.mining.config import MineConfig
+from cooptune.playing.arms import BASE, ArmConfig
 from cooptune.reporting.command import assignments
 from cooptune.traces.importers.sources import BUNDLED, ONE_TABLE, ONE_TABLE_FILES, STARTER
 from cooptune.training.config import TrainConfig
@@ -75,7 +76,10 @@ def _public(settings: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any
     for key, value in settings.items():
         if value == defaults.get(key) or key in ("adapter", "teacher"):
             continue
-        if isinstance(value, dict):
+        if key == "arms":  # Of these, only the base's is part of every comparison.
+            if own := _public(value.get(BASE) or {}, ArmConfig().model_dump(mode="json")):
+                public[key] = {BASE: own}
+        elif isinstance(value, dict):
             if (
                 isinstance(defaults.get(key), dict)
                 and defaults[key]

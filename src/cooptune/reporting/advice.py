@@ -76,7 +76,9 @@ def _about_the_arm(outcome: Outcome, usual: set[str]) -> Iterator[Step]:
     comparisons = [row.comparison for row in card.rows if row.comparison]
     if not comparisons:
         return
-    if any(each.was_silent for each in comparisons):
+    if run.results.has_copies:
+        yield Step("Raise `temperature` above 0, in a new folder, so that the matches differ.")
+    elif any(each.was_silent for each in comparisons):
         yield Step("Raise `talk.max_new_tokens`, in a new folder, so that messages get written.")
     elif any(each.is_unmeasured for each in comparisons):
         yield Step("Use a stronger or a served model, which the memory policy's stages need.")
@@ -152,7 +154,7 @@ def _onwards(outcome: Outcome) -> Iterator[Step]:
     if outcome.is_trained and outcome.is_success and outcome.answer == YES:
         if not any(arm.control for arm in arms.values()):
             yield Step("See whether any training would have done this: `cooptune study controls`.")
-        if not outcome.traits.untested:
+        if not outcome.traits.untested and not outcome.traits.unsettled:
             yield Step("Check its other skills with `cooptune retention`, then `cooptune publish`.")
     if run.results.arms != [BASE]:
         return

@@ -72,6 +72,12 @@ class Traits:
         return [fault for fault in CHECKED if not self.checks(fault)]
 
     @property
+    def unsettled(self) -> list[str]:
+        """The faults that its figures lean towards, without being clear."""
+        doubted = (fault for fault in CHECKED if any(each.is_open for each in self.checks(fault)))
+        return [fault for fault in doubted if not self.games(fault)]
+
+    @property
     def check_lines(self) -> list[str]:
         """A sentence or two for each fault that was looked for."""
         found = [*CHECKED, *(["copying"] if self.games("copying") else [])]

@@ -136,7 +136,7 @@ def test_twins_are_computed_once_until_they_part(tiny, monkeypatch):
     assert rows_in_steps[0] == len(twins)
 
 
-@pytest.mark.parametrize(("temperature", "sizes"), [(0, [36]), (5, [36, 8, 7, 7, 7, 7])])
+@pytest.mark.parametrize(("temperature", "sizes"), [(0, [36]), (5, [36, 7, 7, 7, 7])])
 def test_an_adapters_twins_overfill_a_batch_until_too_many_part(
     tiny, adapter, monkeypatch, temperature, sizes
 ):

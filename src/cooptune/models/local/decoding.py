@@ -84,7 +84,10 @@ class Batch(Protocol):
     def prefill(self) -> Logits: ...
 
     def step(self, tokens: dict[int, int]) -> Logits:
-        """Read one more token in each given row. Rows left out are finished."""
+        """Read one more token in each given row. Rows left out are finished.
+
+        A batch that runs out of room takes rows out of `tokens`, and they get no reply from it.
+        """
 
 
 class PaddedBatch:
@@ -140,5 +143,5 @@ def decode(rows: Sequence[Row], batch: Batch) -> Iterator[int]:
                 tokens[index] = token
         if not tokens:
             return
-        live = list(tokens)
         logits, places = batch.step(tokens)
+        live = list(tokens)

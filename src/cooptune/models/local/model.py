@@ -20,7 +20,7 @@ from cooptune.models.local.decoding import PaddedBatch, Row, decode
 from cooptune.models.local.kept_prompts import KeptPrompts
 from cooptune.models.local.loading import BaseCheckpoint
 from cooptune.models.local.machine import GB, free_memory, is_out_of_memory, require_room
-from cooptune.models.local.packed import Crowded, PackedBatch
+from cooptune.models.local.packed import PackedBatch
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,8 @@ log = logging.getLogger(__name__)
 MOST_ROWS = {"cuda": 512, "mps": 64, "cpu": 128}
 MOST_CACHE_OFF_CUDA = 2 * GB
 TWINS_A_SLOT = 5
-"""A batch may hold so many times the rows that fit in memory, while its twins stay together."""
+"""A batch may hold so many times the rows that fit in memory, while its twins stay together.
+Those that part and find no room wait for the next batch."""
 KEPT_SHARE = 0.25
 """Of the free memory, for prompts that are kept between rounds."""
 
@@ -106,8 +107,8 @@ class LocalModel:
         batch, slots = self._next_batch()
         try:
             self._answer(batch, slots)
-        except Crowded:
-            self._steady_arms.discard(batch[0].request.adapter or "")
+            if 2 * sum(item.future.done() for item in batch) < len(batch):
+                self._steady_arms.discard(batch[0].request.adapter or "")
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise

@@ -30,10 +30,6 @@ FULL_ENOUGH = 0.6
 """Matrix products must read a shelf's whole width, or copy it. From this share on, that pays."""
 
 
-class Crowded(Exception):
-    """More twins have parted than the batch has room for."""
-
-
 class _Shelf:
     """The keys and values of rows of similar length, allocated once and aligned at the right."""
 
@@ -257,14 +253,17 @@ class PackedBatch:
         return Logits(logits[:, 0], [places[self._leaders[row]] for row in tokens])
 
     def _part_twins(self, tokens: dict[int, int]) -> None:
-        """Twins that drew one token stay together, led by the first of them."""
+        """Twins that drew one token stay together, led by the first of them. Any that find no slot
+        to part into are taken out of `tokens`."""
         firsts: dict[tuple[int, int], int] = {}
         for row in sorted(tokens):
             old = self._leaders[row]
+            parts = row != old and (old, tokens[row]) not in firsts
+            if parts and sum(len(shelf.members) for shelf in self._shelves) >= self._slots:
+                del tokens[row]
+                continue
             self._leaders[row] = firsts.setdefault((old, tokens[row]), row)
-            if self._leaders[row] == row != old:
-                if sum(len(shelf.members) for shelf in self._shelves) >= self._slots:
-                    raise Crowded
+            if parts:
                 next(shelf for shelf in self._shelves if row in shelf.offsets).part(row, old)
 
     def _forward(
