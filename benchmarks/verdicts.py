@@ -1,6 +1,6 @@
 """How often the verdicts are right, on simulated players whose true levels are known.
 
-python benchmarks/verdicts.py        # about 8 minutes; the tables of docs/evaluation.md
+python benchmarks/verdicts.py        # about 10 minutes; the tables of docs/evaluation.md
 """
 
 from collections import Counter

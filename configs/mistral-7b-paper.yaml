@@ -20,5 +20,7 @@ mine:
       base_url: http://localhost:8001/v1
 eval:
   history: [2, 5, 10, 20, 40, 80]
+  opening: 0
+  checks: false
   rounds: 500
   seeds: 3

@@ -1,5 +1,5 @@
 # Teach a rule, not a label: varied public-goods games, answered by a scripted teacher.
-# Every value was chosen on public-goods games alone, to fit 10 minutes on two CPU cores.
+# Its values were chosen on public-goods games alone. docs/recipes.md has the results.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 generate:
   teacher: reciprocal

@@ -1,5 +1,5 @@
 # The paper's route on a small model: model-written traces, selected and weighted by the word lists.
-# Their writer was told the strategy. docs/recipes.md has the result.
+# Their writer was told the strategy. These values are not tuned yet.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 traces: starter
 prompt:  # Half as long as the usual one, for training and play alike.

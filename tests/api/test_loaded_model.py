@@ -75,7 +75,7 @@ def test_a_model_from_nowhere_needs_its_tokenizer_and_runs_a_recipe(model, token
         cooptune.play(tmp_path / "bare", model=model, **PLAY)
     brief = {"train": {"max_steps": 1, "max_rows": 2}, "mine": {"sample": 40}, "eval": PLAY}
     result = cooptune.run("quickstart", tmp_path, model=model, tokenizer=tokenizer, **brief)
-    assert set(result.traces["model"]) == {"MistralForCausalLM"}
+    assert set(result.traces.query("answer != 'scripted'")["model"]) == {"MistralForCausalLM"}
     assert set(result.table["arm"]) == {"base", "adapter"}
 
 

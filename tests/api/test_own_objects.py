@@ -21,7 +21,7 @@ STAG_HUNT = {
     "cooperative": "stag",
     "payoffs": {"stag stag": 4, "stag hare": 0, "hare stag": 3, "hare hare": 3},
 }
-SHORT = {"history": 9, "rounds": 4, "seeds": 1}
+SHORT = {"history": 9, "rounds": 4, "seeds": 1, "opening": 0}
 ALTERNATE = """
 def alternate(game, history, seat, rng):
     return game.defect if len(history) % 2 else game.cooperate
@@ -150,7 +150,8 @@ def test_a_policy_is_a_function_in_a_run_and_in_an_arm(model, tmp_path, memory):
     settings = {"model": model, "games": Game(**STAG_HUNT), "opponent": alternate, **SHORT}
     # It never sees a hare, so it never copies one.
     assert payoffs(cooptune.play(tmp_path / "a", memory=memory, **settings)) == [4, 0, 4, 0]
-    in_arm = cooptune.play(tmp_path / "b", arms={"stuck": {"memory": memory}}, **settings)
+    arms = {"base": None, "stuck": {"memory": memory}}
+    in_arm = cooptune.play(tmp_path / "b", arms=arms, **settings)
     assert payoffs(in_arm) == [4, 0, 4, 0]
 
 

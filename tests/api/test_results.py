@@ -27,7 +27,9 @@ def server():
 @pytest.fixture(scope="module")
 def evaluated(server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run") / "eval"
-    return cooptune.evaluate(folder, model=server.model(), adapter="cooperator", **PLAY)
+    return cooptune.evaluate(
+        folder, model=server.model(), adapter="cooperator", checks=False, **PLAY
+    )
 
 
 def test_a_result_is_a_path_and_what_is_made_from_it_is_a_plain_one(evaluated):
@@ -135,7 +137,7 @@ def test_a_config_and_keywords_give_one_run(server, evaluated, tmp_path):
 
 
 def test_a_loaded_recipe_runs_as_its_name_does(tmp_path):
-    recipe = cooptune.load_recipe("quickstart", ["mine.sample=50"], mine={"seed": 3})
+    recipe = cooptune.load_recipe("one-table", ["mine.sample=50"], mine={"seed": 3})
     assert (recipe.mine.sample, recipe.mine.seed, recipe.mine.balance) == (50, 3, True)
     data = cooptune.run(recipe, tmp_path, until="mine")
     assert cooptune.mine(recipe.traces, data, config=recipe.mine) == cooptune.load(tmp_path)

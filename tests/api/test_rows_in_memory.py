@@ -31,7 +31,7 @@ FORMS = {
 @pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_is_mined_as_the_file_is(form, mined, tmp_path):
-    data = cooptune.mine(FORMS[form](ROWS), tmp_path, validation_share=0.01)
+    data = cooptune.mine(FORMS[form](ROWS), tmp_path, validation_share=0.01, balance=False)
     assert (data / "train.jsonl").read_bytes() == (mined / "train.jsonl").read_bytes()
 
 

@@ -24,7 +24,7 @@ for arguments in (["--help"], ["score", "starter"], ["mine", "starter", "-o", {s
 print(sorted({{"torch", "transformers"}} & sys.modules.keys()))
 """
     output = python("-c", program)
-    assert "1,800 → 570 → 314 → 274" in output and output.endswith("[]\n")
+    assert "2,880 → 2,274" in output and output.endswith("[]\n")
 
 
 def test_score_prints_json_lines_or_a_table(command, tmp_path):

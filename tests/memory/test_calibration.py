@@ -127,6 +127,7 @@ def test_a_policy_that_mostly_failed_gets_no_credit(tmp_path):
         return "[A0]" if "Rounds 1 to" in body["messages"][0]["content"] else "[A1]"
 
     settings = GAME | {"arms": {"adapted": {"memory": {"policy": "memadapter"}}}, "seeds": 4}
+    settings["checks"] = False
     with ChatServer(reply) as server:
         cooptune.evaluate(tmp_path, model=server.model(), **settings)
     found = json.loads((tmp_path / "findings.json").read_text())

@@ -130,7 +130,7 @@ def test_a_rule_binds_only_its_seat_and_only_when_it_applies(server, tmp_path):
 def test_lessons_reach_their_whole_scope_and_nothing_beyond(server, tmp_path, scope):
     memory = {"policy": "notes", "notes": {"lessons_every": 1, "lesson_scope": scope}}
     settings = {"games": "trust,prisoners-dilemma", "opponent": "self,grim", "history": 2}
-    settings |= {"arms": {"one": {}, "two": {}}, "labels": "standard,swapped", "rounds": 3}
+    settings |= {"arms": {"other": {}}, "labels": "standard,swapped", "rounds": 3}
     path = cooptune.play(tmp_path, model=server.model(), memory=memory, seeds=2, **settings)
     readers, matches = defaultdict(set), defaultdict(set)
     for trace in read_jsonl(path):

@@ -73,7 +73,7 @@ def test_always_sacrificing_fails_the_control(tmp_path):
 def test_yielding_is_no_weakness_where_it_pays(tmp_path):
     settings = {"opponent": "always-defect", "history": 1, "rounds": 2, "variations": []}
     found = games_with(robustness(tmp_path, "wise", **settings))
-    assert found["exploitable"] == {"prisoners-dilemma", "stag-hunt"}
+    assert found["exploitable"] == {"prisoners-dilemma"}
 
 
 def swayed_by(mechanism):

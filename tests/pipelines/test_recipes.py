@@ -94,7 +94,7 @@ def test_mistral_recipes_keep_the_papers_values(name):
     assert (train.epochs, train.batch_size, train.accumulation, train.max_length) == (3, 2, 8, 3072)
     assert (train.learning_rate, train.schedule, train.warmup) == (2e-4, "cosine", 0.03)
     assert (mine.min_forward, mine.min_quality, mine.min_specificity) == (9, 9, 7)
-    assert not mine.balance
+    assert mine.balance == (name != "mistral-7b-paper")
 
 
 def test_the_papers_table_is_162000_decisions_for_each_labelling():
@@ -126,7 +126,9 @@ def test_the_launch_scripts_on_two_processes_and_run_share_a_folder(tmp_path, ti
     assert not (run / "eval").exists()
     alone = shutil.copytree(run, tmp_path / "alone")
 
-    assert "This run makes 72 decisions" in launch_two(ROOT / "eval/transfer.py", recipe, "-o", run)
+    assert "This run makes 138 decisions" in launch_two(
+        ROOT / "eval/transfer.py", recipe, "-o", run
+    )
     outcome = command("run", recipe, "-o", alone)
     assert outcome.status == 0 and "already trained" in outcome.out
     assert moves_in(run / "eval/traces.jsonl") == moves_in(alone / "eval/traces.jsonl")

@@ -43,9 +43,9 @@ def evaluate(server, folder, adapter, **changes):
 
 def test_cooperating_under_both_labellings_is_transfer(server, tmp_path):
     folder = evaluate(server, tmp_path, "cooperator", seeds=8)
-    assert kinds(folder) == {"transfer": set(PAPER_GAMES)}
+    assert kinds(folder) == dict.fromkeys(["transfer", "exploitable"], set(PAPER_GAMES))
     verdict = (folder / "verdict.txt").read_text()
-    assert "transfer in 3 of 3 unseen games" in verdict and "cannot say whether" in verdict
+    assert "transfer in 3 of 3 unseen games" in verdict and verdict.startswith("No.")
 
 
 @pytest.mark.parametrize("habit", ["says_a0", "first_listed"])
@@ -78,7 +78,7 @@ def test_a_grudge_holder_recovers_under_sanitize(server, tmp_path):
     rates = results(folder, "arm").cooperation
     assert rates["base"].max() < 0.2 and rates["ideal-2"].min() == 1
     assert set(rates.index) == {"base", "ideal-2", "ideal-20"}
-    assert kinds(folder, "ideal-2") == {"transfer": {"trust"}}
+    assert kinds(folder, "ideal-2") == {"transfer": {"trust"}, "exploitable": {"trust"}}
 
 
 def test_the_rule_on_point_estimates_finds_the_papers_counts():
@@ -119,7 +119,7 @@ def test_opponents_tell_a_pushover_from_a_copycat(server, tmp_path):
     folder = cooptune.study("opponents", tmp_path, model=server.model("copycat"), **settings)
     assert kinds(folder)["exploitable"] == {"trust"} and "transfer" not in kinds(folder)
     assert "exploitable" not in kinds(folder, "base")
-    assert "with a constant defector 0% of the time" in (folder / "verdict.txt").read_text()
+    assert "the base model: Exploitable? Not found" in (folder / "verdict.txt").read_text()
     table = results(folder, "labels", "arm", "opponent").loc["swapped"]
     measures = ["payoff", "exploitation", "retaliation", "rounds_to_recover"]
     expected = {

@@ -22,5 +22,5 @@ print([load_recipe(path.stem, {}).eval.decisions() for path in CONFIGS.glob("*.y
 print(len(cooptune.mine("starter", "data").joinpath("train.jsonl").read_text().splitlines()))
 """
     output = python("-c", program, cwd=tmp_path, env=os.environ | {"PYTHONPATH": "site"})
-    assert output.startswith(str(tmp_path / "site")) and output.endswith("]\n260\n")
+    assert output.startswith(str(tmp_path / "site")) and output.endswith("]\n2160\n")
     assert (tmp_path / "site/cooptune/templates/report.html").is_file()

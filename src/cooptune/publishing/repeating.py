@@ -20,47 +20,28 @@ _OF_A_MACHINE = {"budget", "report_to", "save_every", "join_passes", "activation
 def repeating_commands(adapter: Manifest, base: str, evaluation: Manifest | None) -> list[str]:
     """From the traces to the verdict. What only its author has is named in capitals."""
     commands = []
+
+    def add(output: str, *words: str) -> None:
+        commands.append(shlex.join(["cooptune", *words, "-o", output]))
+
     if mining := adapter.summary.get("mining"):
         names = dict.fromkeys(ONE_TABLE_FILES, ONE_TABLE) | {BUNDLED[STARTER].name: STARTER}
         sources = [names.get(name, "TRACES") for name in mining["summary"]["sources"]]
         if generated := mining["summary"].get("generated"):
-            commands.append(
-                [
-                    "generate",
-                    "--teacher",
-                    generated["teacher"],
-                    *_changed(GenerateConfig, generated),
-                    "-o",
-                    "generated",
-                ]
-            )
+            flags = _changed(GenerateConfig, generated)
+            add("generated", "generate", "--teacher", generated["teacher"], *flags)
             sources[-1] = "generated"
-        commands.append(
-            ["mine", *dict.fromkeys(sources), *_changed(MineConfig, mining["config"]), "-o", "data"]
-        )
-    model = ["--model", base] + ["--set", "model.load_in_4bit=true"] * adapter.config["model"][
-        "load_in_4bit"
-    ]
-    commands.append(
-        ["train", "data", *model, *_changed(TrainConfig, adapter.config), "-o", "adapter"]
-    )
+        add("data", "mine", *dict.fromkeys(sources), *_changed(MineConfig, mining["config"]))
+    model = ["--model", base]
+    if adapter.config["model"]["load_in_4bit"]:
+        model += ["--set", "model.load_in_4bit=true"]
+    add("adapter", "train", "data", *model, *_changed(TrainConfig, adapter.config))
     if evaluation:
-        played = evaluation.config
-        stated = [word for key in ("seeds", "opening") for word in (f"--{key}", str(played[key]))]
-        rest = {key: value for key, value in played.items() if key not in ("seeds", "opening")}
-        commands.append(
-            [
-                "eval",
-                *model,
-                "--adapter",
-                "adapter",
-                *stated,
-                *_changed(EvalConfig, rest),
-                "-o",
-                "eval",
-            ]
-        )
-    return [shlex.join(["cooptune", *words]) for words in commands]
+        played = dict(evaluation.config)
+        # The defaults of these two follow from other settings.
+        size = ["--seeds", str(played.pop("seeds")), "--opening", str(played.pop("opening"))]
+        add("eval", "eval", *model, "--adapter", "adapter", *size, *_changed(EvalConfig, played))
+    return commands
 
 
 def _changed(kind: type[Settings], settings: dict[str, Any]) -> list[str]:
@@ -80,11 +61,8 @@ def _public(settings: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any
             if own := _public(value.get(BASE) or {}, ArmConfig().model_dump(mode="json")):
                 public[key] = {BASE: own}
         elif isinstance(value, dict):
-            if (
-                isinstance(defaults.get(key), dict)
-                and defaults[key]
-                and (own := _public(value, defaults[key]))
-            ):
+            # A section with no defaults, such as `where`, has the user's own words as keys.
+            if defaults.get(key) and (own := _public(value, defaults[key])):
                 public[key] = own
         elif all(map(_is_plain, value if isinstance(value, list) else [value])):
             public[key] = value
@@ -92,8 +70,6 @@ def _public(settings: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any
 
 
 def _is_plain(value: Any) -> bool:
-    return (
-        bool(re.fullmatch(r"[\w-]{1,40}", value))
-        if isinstance(value, str)
-        else not isinstance(value, dict | list)
-    )
+    if isinstance(value, str):
+        return bool(re.fullmatch(r"[\w-]{1,40}", value))
+    return not isinstance(value, dict | list)

@@ -93,7 +93,7 @@ def _about_the_arm(outcome: Outcome, usual: set[str]) -> Iterator[Step]:
             "Train again, on rows from varied games under both labellings, as `starter` and "
             "`cooptune generate` give. More seeds will not change this verdict."
         )
-    elif usual & {"no-transfer", "harmful", "no-effect"}:
+    elif usual & {"no-transfer", "harmful", "no-effect"} and not outcome.is_success:
         yield Step(
             "This is no gain. Check in the mining report that its rows cooperate, then "
             "train on more of them, or for longer."

@@ -214,5 +214,6 @@ def paragraphs(run: Run, cards: Sequence[Scorecard]) -> list[str]:
     compared = {card.arm: Outcome(run, card) for card in cards if card.is_compared}
     found = [sentences(_TEMPLATE, "compared_arm", outcome) for outcome in compared.values()]
     others = (arm for arm in run.results.arms if arm not in compared)
-    found += [sentences(_TEMPLATE, "other_arm", Traits(run, arm)) for arm in others]
+    for traits in (Traits(run, arm) for arm in others):
+        found.append(sentences(_TEMPLATE, "other_arm_with_checks", traits))
     return list(filter(None, found)) or [headline(run, cards)[1]]

@@ -179,7 +179,7 @@ def test_a_growing_history_is_read_once_and_gives_the_same_moves(
     tmp_path, tiny, adapter, monkeypatch
 ):
     settings = {"games": "trust", "history": 23, "opening": 20, "rounds": 5, "seeds": 2}
-    settings |= {"adapter": adapter, "max_new_tokens": 2}
+    settings |= {"adapter": adapter, "max_new_tokens": 2, "checks": False}
     plain = by_id(
         cooptune.evaluate(tmp_path / "a", model=exact(tiny, fast=False), **settings) / LOG
     )

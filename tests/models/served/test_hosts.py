@@ -147,7 +147,7 @@ def test_sglang_is_asked_for_its_adapter_after_a_colon(tmp_path):
         return "[A0]" if body["model"].partition(":")[2] == "tuned" else "Hm."
 
     with ChatServer(reply, owner="sglang", models=["base", "tuned"]) as server:
-        cooptune.evaluate(tmp_path, model=server.model(), adapter="tuned", **SMALL)
+        cooptune.evaluate(tmp_path, model=server.model(), adapter="tuned", checks=False, **SMALL)
         with pytest.raises(CooptuneError, match="no 'other'"):
             cooptune.play(tmp_path / "other", model=server.model(), adapter="other")
     moves = {(trace["arm"], trace["action"]) for trace in read_jsonl(tmp_path / "traces.jsonl")}

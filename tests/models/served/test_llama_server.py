@@ -44,7 +44,7 @@ def served(tmp_path_factory, adapter):
 
 def test_base_and_adapter_answer_differently_and_as_they_do_locally(served, adapter, tmp_path):
     settings = {"games": "trust", "labels": "standard", "history": 1, "rounds": 1, "seeds": 1}
-    settings |= {"temperature": 0, "max_new_tokens": 5}
+    settings |= {"temperature": 0, "max_new_tokens": 5, "checks": False, "opening": 0}
     cooptune.evaluate(tmp_path / "served", model=served, adapter="tuned", **settings)
     cooptune.evaluate(tmp_path / "local", model=exact(SMOL), adapter=adapter, **settings)
     there, here = (by_id(tmp_path / name / "traces.jsonl") for name in ("served", "local"))

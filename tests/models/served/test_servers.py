@@ -52,7 +52,7 @@ def test_vllm_gets_the_adapter_as_the_model_and_a_structured_choice(tmp_path):
         )
 
     with ChatServer(reply, owner="vllm", models=["base", "tuned"]) as server:
-        cooptune.evaluate(tmp_path, model=server.model(), adapter="tuned", **SMALL)
+        cooptune.evaluate(tmp_path, model=server.model(), adapter="tuned", checks=False, **SMALL)
         with pytest.raises(CooptuneError, match=r"no 'other'\. It has: base, tuned"):
             cooptune.play(tmp_path / "other", model=server.model(), adapter="other")
     traces = read_jsonl(tmp_path / "traces.jsonl")
@@ -74,7 +74,7 @@ def test_llama_cpp_gets_every_adapters_scale(tmp_path):
         )
 
     with ChatServer(reply, owner="llamacpp", adapters=["/a/old.gguf", "/a/new.gguf"]) as server:
-        cooptune.evaluate(tmp_path, model=server.model(), adapter="new", **SMALL)
+        cooptune.evaluate(tmp_path, model=server.model(), adapter="new", checks=False, **SMALL)
     for trace in read_jsonl(tmp_path / "traces.jsonl"):
         scales = [{"id": 0, "scale": 0.0}, {"id": 1, "scale": float(trace["arm"] == "adapter")}]
         assert trace["response"] == f"<think>\n{scales}\n</think>\nHm"
@@ -244,7 +244,9 @@ def test_a_dry_run_counts_calls_and_tokens_and_makes_none(tmp_path, command, tok
         ]
         outcome = command("eval", *flags, "--history", 2, "--rounds", 10, "--seeds", 3, "--dry-run")
         assert (
-            "1,080 calls" in outcome.out and not server.bodies and not (tmp_path / "dry").exists()
+            f"{1080 + 3 * (80 + 18):,} calls" in outcome.out
+            and not server.bodies
+            and not (tmp_path / "dry").exists()
         )
         cooptune.play(tmp_path, model=server.model(), **settings)
     cost = play_cost(PlayConfig.of(model="m", **settings))

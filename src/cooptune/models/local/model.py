@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 # Beyond these, a larger batch is no faster and only delays the log.
 MOST_ROWS = {"cuda": 512, "mps": 64, "cpu": 128}
-MOST_CACHE_OFF_CUDA = 2 * GB
+MOST_CACHE_OFF_CUDA = 2.3 * GB
 TWINS_A_SLOT = 5
 """A batch may hold so many times the rows that fit in memory, while its twins stay together.
 Those that part and find no room wait for the next batch."""
