@@ -3,10 +3,10 @@
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 generate:
   teacher: reciprocal
-  count: 320
+  count: 520
   history: [2, 3]
-  terse_share: 0.7
-  drill_share: 0.3
+  terse_share: 0.8
+  drill_share: 0.4
 mine:
   validation_share: 0
 train:

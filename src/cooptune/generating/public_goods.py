@@ -16,6 +16,9 @@ _UNITS = {0.1: 4, 0.2: 2, 0.25: 2, 0.5: 5, 1: 8, 2: 1, 5: 2, 10: 3, 50: 1, 100: 
 STRADDLING_SHARE = 0.25
 """Games in which a power of ten lies between what all get by keeping and by contributing. With few
 of these, a model goes by single digits, and takes 80 for more than 120, or 0.6 for 1."""
+CLOSE_SHARE = 0.2
+"""Games in which one of those is a whole number and the other just above it, as 2 and 2.5 are.
+One then begins as the other is written, which a small model finds hard."""
 STORY_SHARE = 0.25
 """In the other games nothing but the payoffs tells the moves apart."""
 # The rules, and what giving and keeping are called.
@@ -53,6 +56,8 @@ def draw_public_goods(rng: Random, smallest: bool = False, loses_money: bool = F
     """
     players, levels = (2, 2) if smallest else rng.choices(list(_SHAPES), list(_SHAPES.values()))[0]
     (unit,) = rng.choices(list(_UNITS), list(_UNITS.values()))
+    if is_close := (kind := rng.random()) < CLOSE_SHARE:
+        unit = rng.choice((0.1, 0.1, 0.25, 0.5))
     cost = rng.randint(3 if players == 2 else 2, rng.choice((4, 6, 12)))
     if loses_money:
         cost = max(cost, players + 1)
@@ -62,8 +67,10 @@ def draw_public_goods(rng: Random, smallest: bool = False, loses_money: bool = F
     wealth = cost * (levels - 1)
     # Without this, what all get by keeping would follow from the rest of the table.
     extra = rng.choice((0, rng.randint(1 - wealth, 0), rng.randint(-wealth - 2, 2 * wealth)))
-    if rng.random() < STRADDLING_SHARE:
-        gain = (benefit * players - cost) * (levels - 1)
+    gain = (benefit * players - cost) * (levels - 1)
+    if is_close:
+        extra = round(rng.randint(1, rng.choice((2, 9))) / unit) - min(gain, 0) - wealth
+    elif kind < CLOSE_SHARE + STRADDLING_SHARE:
         power = round(10 ** math.ceil(math.log10(4 * unit)) / unit)
         lesser = power - rng.randint(1, min(abs(gain), power - 1))
         extra = lesser - min(gain, 0) - wealth
