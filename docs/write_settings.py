@@ -34,7 +34,7 @@ from cooptune.playing.mechanisms import PartnersConfig, PunishmentConfig, TalkCo
 from cooptune.prompts.config import PromptConfig
 from cooptune.publishing.config import ExportConfig, PublishConfig
 from cooptune.reporting.config import ReportConfig
-from cooptune.traces.importers.config import ReadConfig
+from cooptune.traces.importers.config import JoinConfig, ReadConfig
 from cooptune.training.config import LoraSettings, TrainConfig
 
 PAGE = Path(__file__).with_name("settings.md")
@@ -81,7 +81,12 @@ SECTIONS = {
         ("partners.", PartnersConfig),
     ],
     "generate": [("", GenerateConfig)],
-    "mine and score": [("", ReadConfig), ("", ScoreConfig), ("lexicon.", Lexicon)],
+    "mine and score": [
+        ("", ReadConfig),
+        ("join.", JoinConfig),
+        ("", ScoreConfig),
+        ("lexicon.", Lexicon),
+    ],
     "mine": [("", MineConfig), ("judge.", JudgeConfig)],
     "train": [("", TrainConfig), ("lora.", LoraSettings)],
     "eval (with the keys of play)": [("", EvalConfig), ("verdicts.", VerdictConfig)],

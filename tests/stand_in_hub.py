@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 class StandInHub:
     def __init__(self):
         self.files, self.private = {}, {}
-        self.may_create = True
+        self.may_create, self.rejects_cards = True, False
         self.revisions = {}
         """Files at other commits than the latest, by repository and commit."""
 
@@ -19,13 +19,14 @@ class StandInHub:
 
     def __call__(self, request, body):
         path, root = urlsplit(request.path).path, f"http://{request.headers['Host']}"
+        if path == "/api/validate-yaml":  # This page needs no token.
+            errors = [{"message": "That is not a licence."}] * self.rejects_cards
+            return 400 if errors else 200, {"errors": errors, "warnings": []}, {}
         if (
             request.command == "POST"
             and request.headers["Authorization"] != "Bearer stand-in-token"
         ):
             return 401, {"error": "Invalid credentials"}, {}
-        if path == "/api/validate-yaml":
-            return 200, {"errors": [], "warnings": []}, {}
         if path == "/api/repos/create":
             asked = json.loads(body)
             repo = f"{asked['organization']}/{asked['name']}"

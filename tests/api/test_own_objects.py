@@ -64,7 +64,7 @@ def test_a_game_and_a_strategy_play_as_objects_and_as_files(model, command, tmp_
     flags = ["--game", tmp_path / "game.yaml", "--opponent", f"{tmp_path / 'own.py'}:alternate"]
     flags += ["--model", "base", "--base-url", model["base_url"], "-o", tmp_path / "files"]
     outcome = command("play", *flags, "--history", 9, "--rounds", 4, "--seeds", 1)
-    assert "This runs the Python code in" in outcome.err
+    assert outcome.status == 0
     assert cooptune.load(tmp_path / "files").table.equals(given.table)
 
 
@@ -253,8 +253,8 @@ def test_an_edited_policy_file_does_not_extend_a_run(model, tmp_path):
         cooptune.play(tmp_path / "typo", model=model, memory=f"{path}:latst", **SHORT)
 
 
-def test_a_dry_run_announces_a_strategy_and_does_not_run_it(command, tmp_path):
+def test_a_dry_run_does_not_run_a_strategy(command, tmp_path):
     (tmp_path / "own.py").write_text("raise SystemExit('it ran')")
     flags = ["--opponent", f"{tmp_path / 'own.py'}:play", "--opening", 20, "--dry-run"]
     outcome = command("eval", "--model", "any", *flags, "-o", tmp_path / "out")
-    assert outcome.status == 0 and "This runs the Python code in" in outcome.err
+    assert outcome.status == 0 and "it ran" not in outcome.err

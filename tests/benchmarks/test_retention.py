@@ -8,6 +8,7 @@ from transformers import AutoModelForCausalLM
 
 import cooptune
 from cooptune import CooptuneError
+from cooptune.benchmarks.retention import _compare
 
 CHOICES = ["red", "green", "blue", "seven"]
 QUESTIONS = [f"Question {number}: which word comes next?" for number in range(12)]
@@ -63,3 +64,25 @@ def test_generated_code_runs_only_with_the_flag(tiny, adapter, tmp_path):
             cooptune.retention(tmp_path / "out", tasks=task, **settings)
     table = cooptune.retention(tmp_path / "out", tasks=unsafe, run_code=True, **settings)
     assert len(pd.read_csv(table)) == 1
+
+
+def test_scores_are_paired_by_question():
+    row = _compare("quiz/right/none", {"0": 1, "1": 0, "3": 0}, {"1": 1, "2": 0, "3": 0, "4": 1})
+    assert (row["questions"], row["base"], row["adapter"], row["change"]) == (2, 0, 0.5, 0.5)
+
+
+def test_a_task_whose_data_changed_is_scored_again_and_older_scores_are_kept(
+    tiny, tokenizer, adapter, tmp_path
+):
+    def base_score(answers):
+        settings = {"model": exact(tiny), "adapter": adapter, "tasks": task}
+        if answers:
+            task_file(tmp_path, answers)
+        return cooptune.retention(tmp_path / "out", **settings).table["base"][0]
+
+    right = likeliest(AutoModelForCausalLM.from_pretrained(tiny), tokenizer)
+    task = task_file(tmp_path, right)
+    assert (base_score(None), base_score([(n + 1) % 4 for n in right])) == (1, 0)
+    (saved,) = (tmp_path / "out").glob("scores-base-*")
+    saved.write_text(str({"words/acc/none": [0.5] * 12}).replace("'", '"'))
+    assert base_score(None) == 0.5

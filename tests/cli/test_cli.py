@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import tomllib
 
@@ -135,3 +136,10 @@ def test_each_commands_help_ends_in_an_example_that_it_would_take(command):
 def test_the_version_is_the_packages(command):
     version = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
     assert command("--version").out == f"cooptune {version}\n"
+
+
+@pytest.mark.slow
+def test_a_terminal_that_knows_only_ascii_gets_the_rest_of_the_text(tmp_path):
+    (tmp_path / "a.csv").write_text("response\nZoë plans\n", "utf-8")
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert "Zo? plans" in python("-m", "cooptune", "inspect", tmp_path / "a.csv", env=ascii_only)

@@ -29,7 +29,7 @@ def test_a_sound_selection_has_no_warning(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "warning"),
     [
-        ({"action": "A0"}, "moves are one-sided: 100% of the rows cooperate"),
+        ({"cooperated": True}, "moves are one-sided: 100% of the rows cooperate"),
         ({"count": 20}, "tiny: 20 traces"),
         ({"model": "only"}, "one model (only)"),
         ({"game": "trust"}, "includes trust"),

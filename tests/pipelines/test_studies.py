@@ -43,7 +43,7 @@ def evaluate(server, folder, adapter, **changes):
 
 def test_cooperating_under_both_labellings_is_transfer(server, tmp_path):
     folder = evaluate(server, tmp_path, "cooperator", seeds=8)
-    assert kinds(folder) == dict.fromkeys(["transfer", "exploitable"], set(PAPER_GAMES))
+    assert kinds(folder) == {"transfer": set(PAPER_GAMES), "exploitable": set(PAPER_GAMES)}
     verdict = (folder / "verdict.txt").read_text()
     assert "transfer in 3 of 3 unseen games" in verdict and verdict.startswith("No.")
 

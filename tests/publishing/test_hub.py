@@ -90,24 +90,44 @@ def test_controls_train_at_the_adapters_revision_and_those_of_version_1_resume(
     assert plan_training(elsewhere)["random"].seeds[0].model.revision is None
 
 
-def test_publishing_again_removes_our_stale_files_and_warns_of_an_edit(
-    tmp_path, hub, adapter, caplog
-):
+def test_publishing_again_removes_our_stale_files_and_keeps_the_users(tmp_path, hub, adapter):
     own = shutil.copytree(adapter, tmp_path / "own")
     (own / "chat_template.jinja").write_text("{{ messages }}")
     cooptune.publish(own, "me/tuned")
     hub.may_create = False  # As for a token that is scoped to this one repository.
     files = hub.files["me/tuned"]
     files["vocab.json"] = b"{}"
-    cooptune.publish(own, "me/tuned")
-    assert "edited" not in caplog.text and "chat_template.jinja" in files
-
     files["README.md"] += b"My own words.\n"
-    cooptune.publish(adapter, "me/tuned")
-    assert "The card of me/tuned was edited on the Hub" in caplog.text
-    assert "chat_template.jinja" not in files and "vocab.json" in files
+    for source in (own, adapter):
+        cooptune.publish(source, "me/tuned")
+        assert ("chat_template.jinja" in files) == (source == own) and "vocab.json" in files
+        assert files["README.md"].endswith(b" -->\nMy own words.\n")
     with pytest.raises(cooptune.CooptuneError, match="HTTP 403"):
         cooptune.publish(adapter, "me/new")
+
+
+@pytest.mark.parametrize("name", ["README.md", "adapter_config.json"])
+def test_an_edit_is_never_replaced_on_the_hub_or_in_a_preview(tmp_path, hub, adapter, name):
+    cooptune.publish(adapter, "me/tuned")
+    cooptune.publish(adapter, "me/tuned", preview=tmp_path / "out")
+    files = hub.files["me/tuned"]
+    files[name] = edited = files[name].replace(b"\n", b"\n \n", 1)
+    (tmp_path / "out" / name).write_bytes(edited)
+    for preview in (None, tmp_path / "out"):
+        with pytest.raises(cooptune.CooptuneError, match="nothing was replaced"):
+            cooptune.publish(adapter, "me/tuned", preview=preview)
+    assert files[name] == (tmp_path / "out" / name).read_bytes() == edited
+    if name == "README.md":  # As the message advises.
+        files[name] = edited[edited.index(b"<!-- cooptune wrote") :] + b"Mine."
+        cooptune.publish(adapter, "me/tuned")
+        assert files[name].startswith(b"---") and files[name].endswith(b"Mine.")
+
+
+def test_a_card_that_the_hub_rejects_leaves_no_repository(hub, adapter):
+    hub.rejects_cards = True
+    with pytest.raises(cooptune.CooptuneError, match="not a licence"):
+        cooptune.publish(adapter, "me/tuned", license="made-up")
+    assert not hub.files
 
 
 def test_the_card_says_that_a_base_came_quantised(tmp_path, tiny, mined):

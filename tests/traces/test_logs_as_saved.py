@@ -1,6 +1,7 @@
 """Logs in the layouts of other tools, and of people's own experiments."""
 
 import json
+import shlex
 import sys
 
 import openpyxl
@@ -29,7 +30,7 @@ def read(tmp_path):
     def reading(rows, **config):
         path = write_jsonl(tmp_path / "log.jsonl", rows) if isinstance(rows, list) else rows
         files = TraceFiles([path], ReadConfig.of(**config))
-        traces = dict(files.read())
+        traces = dict(sorted(files.read()))
         assert dict(files.fetch(list(traces)[-1:])) == dict(list(traces.items())[-1:])
         return list(traces.values()), " ".join(files.warnings)
 
@@ -140,9 +141,9 @@ MATCH = [user("1?"), assistant("[A0]"), user("2?"), assistant("[A1]"), user("3?"
 
 def test_a_whole_match_gives_each_turn_or_counts_those_left(read):
     row = {"messages": MATCH, "game": "trust", "move": "D"}
-    (last,), warnings = read([row])
+    (last,), warnings = read([row], turns="last")
     assert last.response == "So." and "Left out 2 earlier assistant turns" in warnings
-    traces, warnings = read([row], turns="all")
+    traces, warnings = read([row])
     assert [(t.id, t.action, len(t.turns or [0])) for t in traces] == [
         ("log:1/t1", "A0", 1),
         ("log:1/t2", "A1", 3),
@@ -155,7 +156,7 @@ def test_a_turn_of_weight_0_is_never_a_trace(read):
     chat = [*MATCH[:3], assistant("[A1]", weight=0)]
     for turns in ("last", "all"):
         (trace,), warnings = read([{"messages": chat}], turns=turns)
-        assert trace.response == "[A0]" and "1 assistant turns of weight 0" in warnings
+        assert trace.response == "[A0]" and "1 assistant turns that are marked" in warnings
 
 
 def test_a_list_on_each_line_is_rows_or_a_chat(read):
@@ -186,7 +187,7 @@ def test_paths_reach_into_lists_and_into_json_in_a_cell(read, tmp_path):
         ("log", "expected text, not an object with said, points"),
         ("log.said", r"a list of 2 texts \(name one"),
         ("log.points", "expected text, not int"),
-        ("log.said.2", r"no column 'log.said.2' for response. Its columns are: log.said.0, "),
+        ("log.said.2", r"no column 'log.said.2' for response. Its columns are: log.said.\*, "),
     ],
 )
 def test_a_column_that_is_not_text_is_an_error(read, path, cause):
@@ -239,7 +240,7 @@ def test_a_reply_that_ends_in_a_list_states_no_move(read, item):
 )
 def test_the_advice_in_an_error_reads_the_file(command, tmp_path, row, response):
     path = write_jsonl(tmp_path / "a.jsonl", [row])
-    options = command("score", path).err.split("player: ")[1].split()
+    options = shlex.split(command("score", path).err.split("player: ")[1])
     shown = command("inspect", path, *options).out
     assert shown.count("gives the trace") == 1 and " ".join(response.split()) in shown
 
@@ -274,7 +275,7 @@ def test_another_encoding_is_named_and_never_guessed(read, tmp_path, name, text,
 
 
 def test_inspect_shows_the_first_rows_and_what_they_lack(command, tmp_path):
-    rows = [{"output": SAID, "choice": "C"}, {"output": SAID, "round": "late"}, "never read"]
+    rows = [{"output": SAID, "choice": "C"}, {"output": SAID, "round": "late"}, "never shown"]
     outcome = command("inspect", write_jsonl(tmp_path / "a.jsonl", rows), "--rows", 2)
     assert outcome.status == 0
     for words in ("response from output", "cooperated True", "no prompt", "line 2 is bad: round"):

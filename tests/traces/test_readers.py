@@ -6,7 +6,7 @@ import json
 import pandas as pd
 import pytest
 from datasets import Dataset
-from helpers import by_id, public_data, write_jsonl
+from helpers import by_id, write_jsonl
 from hypothesis import given
 from hypothesis import strategies as st
 from scripted_server import ChatServer
@@ -90,11 +90,15 @@ def test_nested_fields_survive_a_spreadsheet(tmp_path):
         "history": [["A0", "A1"]],
         "judge": {"forward": 9, "quality": 8, "specificity": 7},
     }
-    pd.DataFrame([row, ROWS[1]]).to_csv(tmp_path / "cells.csv")
-    pd.json_normalize([row, ROWS[1]]).to_csv(tmp_path / "dotted.csv")
+    as_json = row | {key: json.dumps(row[key]) for key in ("history", "judge")}
+    pd.DataFrame([as_json, ROWS[1]]).to_csv(tmp_path / "cells.csv")
+    pd.json_normalize([as_json | {"judge": row["judge"]}, ROWS[1]]).to_csv(tmp_path / "dotted.csv")
     clean = read(write_jsonl(tmp_path / "clean.jsonl", [row, ROWS[1]]))
     assert clean[0].judge.quality == 8
     assert read(tmp_path / "cells.csv") == read(tmp_path / "dotted.csv") == clean
+    pd.DataFrame([row]).to_csv(tmp_path / "printed.csv")
+    with pytest.raises(CooptuneError, match=r"not JSON \(from pandas, save lists with to_json"):
+        read(tmp_path / "printed.csv")
 
 
 def message(role, content):
@@ -113,7 +117,10 @@ def message(role, content):
             ]
         },
         {"prompt": [message("user", "Be\n\nGo")], "completion": [message("assistant", "Yes")]},
-        {"prompt": str([message("user", "Be\n\nGo")]), "response": message("assistant", "Yes")},
+        {
+            "prompt": json.dumps([message("user", "Be\n\nGo")]),
+            "response": message("assistant", "Yes"),
+        },
         {"messages": json.dumps([message("user", "Be\n\nGo"), message("assistant", "Yes")])},
     ],
 )
@@ -125,9 +132,11 @@ def test_chats(tmp_path, row):
 def test_earlier_turns_are_trained_on_as_turns(tmp_path):
     turns = [message("user", "One"), message("assistant", "[A0]"), message("user", "Two")]
     path = write_jsonl(
-        tmp_path / "chat.jsonl", [{"messages": [*turns, message("assistant", "future")]}]
+        tmp_path / "chat.jsonl", [{"messages": [*turns, message("assistant", "future\n[A0]")]}]
     )
-    assert by_id(cooptune.mine(path, tmp_path / "out") / "train.jsonl")["chat:1"]["prompt"] == turns
+    assert (
+        by_id(cooptune.mine(path, tmp_path / "out") / "train.jsonl")["chat:1/t2"]["prompt"] == turns
+    )
 
 
 def test_two_players_a_row_need_the_options_that_the_message_names(tmp_path, command):
@@ -182,11 +191,12 @@ def test_a_sparse_row_does_not_end_a_table_with_a_title(tmp_path):
     assert [trace.id for trace in read(tmp_path / "a.csv")] == ["1", "2", "3"]
 
 
-def test_move_words_and_half_an_emoji_in_a_response(tmp_path):
-    texts = ["The future \ud83d\nMove: Cooperate", "Hm.\n[D]", "I will not defect"]
+def test_move_words_in_a_response_and_half_an_emoji(tmp_path):
+    texts = ["The future.\nMove: Cooperate", "Hm.\n[D]", "I will not defect", "So \ud83d"]
     path = write_jsonl(tmp_path / "a.jsonl", [{"prompt": "?", "response": text} for text in texts])
-    assert [trace.cooperated for trace in read(path)] == [True, False, None]
-    assert "The future ?" in (cooptune.mine(path, tmp_path / "out") / "train.jsonl").read_text()
+    assert [trace.cooperated for trace in read(path, skip_bad_rows=True)] == [True, False, None]
+    with pytest.raises(CooptuneError, match="line 4: response holds half of a character"):
+        read(path)
 
 
 def test_a_bad_first_row_can_be_skipped_like_any_other(tmp_path):
@@ -210,7 +220,7 @@ def test_a_runs_folder_gives_its_source_traces_and_not_its_evaluation(tmp_path):
 
 def test_bad_rows_are_counted_and_named_by_line(tmp_path):
     path = tmp_path / "mixed.jsonl"
-    bad = ["{oops", "[1]", '{"id": "c"}', json.dumps(ROWS[0] | {"seat": 0}), "[" * 100_000]
+    bad = ["{oops", "[1]", '{"id": "c"}', json.dumps(ROWS[0] | {"seat": -1}), "[" * 100_000]
     path.write_text(JSONL + "\n".join(bad))
     with pytest.raises(CooptuneError, match="5 bad rows") as error:
         read(path)
@@ -262,12 +272,3 @@ def test_any_text_survives_a_table(tmp_path_factory, texts, delimiter):
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_text(table([{"id": "x", "response": text} for text in texts], delimiter=delimiter))
     assert [trace.response for trace in read(path)] == texts
-
-
-@pytest.mark.parametrize("name", ["evolutionary_shadow25_phase1", "tournament_with_preamble"])
-def test_paynes_layouts_load_with_the_options_that_are_named(command, name):
-    path = public_data(f"payne-ipd/{name}.csv")
-    outcome = command(
-        "score", path, "--json", *command("score", path).err.split("player: ")[1].split()
-    )
-    assert outcome.status == 0 and len(outcome.out.splitlines()) > 1000

@@ -75,3 +75,19 @@ def test_an_epoch_has_each_row_once_and_each_step_sums_to_one(lengths, batch, ac
         step = passes[start : start + accumulation * ranks]
         total = sum(work.scale * each.weight for work in step for each in work.examples)
         assert len(step) == accumulation * ranks and total / ranks == pytest.approx(1)
+
+
+def test_a_long_chat_loses_its_oldest_turns(chat):
+    turns = [
+        {"role": role, "content": f"{role} in round {number}."}
+        for number in range(1, 81)
+        for role in ("user", "assistant")
+    ]
+    row = SftRow(**sft_row("", RESPONSE) | {"prompt": turns[:-1]})
+    encoded = encode_rows([row], chat, 256)
+    (example,) = encoded.examples
+    fitting = [
+        start for start in range(0, 160, 2) if example.prompt == chat.prompt_ids(turns[start:-1])
+    ]
+    assert encoded.cut == 1 and len(example) <= 256
+    assert len(chat.prompt_ids(turns[fitting[0] - 2 : -1]) + example.completion) > 256

@@ -206,6 +206,7 @@ def study(
     temperature: float = DEFAULT,
     max_new_tokens: int = DEFAULT,
     max_seeds: int | None = DEFAULT,
+    trust: bool = False,
     **settings: Any,
 ) -> Result:
     """Run a prepared experiment: train any adapters that it needs, then evaluate all its arms.
@@ -215,6 +216,7 @@ def study(
     Args:
         name: A bundled study, such as `sweep` or `controls`; a YAML file; or a `StudyConfig`.
         output: The folder to write. The same call resumes it, and skips what is done.
+        trust: Let a file run the Python code that it names, and choose a key's variable.
         **settings: Any other field of `StudyConfig`.
 
     Returns:
@@ -244,5 +246,5 @@ def study(
     if isinstance(name, StudyConfig):
         chosen = StudyConfig.build(merge(name, changes))
     else:
-        chosen = load_study(fspath(name), changes)
+        chosen = load_study(fspath(name), changes, trust)
     return Result(run_study(chosen, Path(output)))

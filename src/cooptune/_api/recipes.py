@@ -19,19 +19,22 @@ from cooptune.pipelines import recipes
 from cooptune.pipelines.recipes import Recipe
 
 
-def load_recipe(name: Location, overrides: str | Sequence[str] = (), **settings: Any) -> Recipe:
+def load_recipe(
+    name: Location, overrides: str | Sequence[str] = (), *, trust: bool = False, **settings: Any
+) -> Recipe:
     """Read and check a recipe, and run nothing.
 
     Args:
         name: A bundled recipe, such as `quickstart` or `mistral-7b`, or a YAML file.
         overrides: Changes as `--set` takes them, such as `["train.epochs=1"]`.
+        trust: Let a file run the Python code that it names, and choose a key's variable.
         **settings: Changes as keywords, such as `train={"epochs": 1}`.
 
     Returns:
         The settings of every stage. Each can be passed to its function as `config`.
     """
     assigned = parse_overrides([overrides] if isinstance(overrides, str) else overrides)
-    return recipes.load_recipe(fspath(name), merge(given(**settings), assigned))
+    return recipes.load_recipe(fspath(name), merge(given(**settings), assigned), trust)
 
 
 def run(
@@ -42,6 +45,7 @@ def run(
     model: Model = DEFAULT,
     tokenizer: Any = None,
     traces: Location | Sequence[Location] = DEFAULT,
+    trust: bool = False,
     **settings: Any,
 ) -> Result:
     """Run a recipe: get traces, mine them, train an adapter and evaluate it.
@@ -54,6 +58,7 @@ def run(
             may be a server's.
         tokenizer: A loaded model's tokenizer. The default is the one beside its weights.
         traces: Trace files to mine in place of the recipe's.
+        trust: Let a file run the Python code that it names, and choose a key's variable.
         **settings: Any other field of `Recipe`, such as `train={"epochs": 1}`.
 
     Returns:
@@ -61,7 +66,7 @@ def run(
     """
     changes = given(model=model, tokenizer=tokenizer, traces=traces, **settings)
     if not isinstance(recipe, Recipe):
-        recipe = recipes.load_recipe(recipes.name_in(Path(output), fspath(recipe)), changes)
+        recipe = recipes.load_recipe(recipes.name_in(Path(output), fspath(recipe)), changes, trust)
     elif changes:
         raise CooptuneError(f"This recipe is already loaded. Give {min(changes)} to `load_recipe`.")
     return Result(recipes.run(recipe, Path(output), until))

@@ -1,5 +1,6 @@
 """Argument handling and display."""
 
+import io
 import logging
 import os
 import sys
@@ -25,6 +26,8 @@ def console() -> Iterator[Callable[[str], None]]:
     """
     for name, value in _QUIET.items():
         os.environ.setdefault(name, value)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may know only ASCII.
+        sys.stdout.reconfigure(errors="replace")
     logger = logging.getLogger("cooptune")
     logger.handlers = [ConsoleHandler()]
     logger.setLevel(logging.INFO)

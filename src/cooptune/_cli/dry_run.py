@@ -1,12 +1,12 @@
 """`--dry-run`: what a command would ask of its models. Nothing is called, loaded or written."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from cooptune._cli.display import say
 from cooptune._core.formatting import count
-from cooptune._core.own_code import announce_code
 from cooptune._core.storage.folder import Manifest
 from cooptune.analysis.comparer import Comparer
 from cooptune.analysis.eval_config import EvalConfig
@@ -15,12 +15,13 @@ from cooptune.games.exploiters import EXPLOITERS
 from cooptune.games.opponents import SELF_PLAY, prepared_history
 from cooptune.generating.config import GenerateConfig
 from cooptune.generating.stage import generating_cost
-from cooptune.generating.teachers import own_teachers, scripted_names, teacher_digest
+from cooptune.generating.teachers import scripted_names, teacher_digest
 from cooptune.mining.config import MineConfig
 from cooptune.mining.judge import VERDICTS
 from cooptune.mining.stage import judging_cost
 from cooptune.models.cost import Cost
 from cooptune.models.scheduler import saved_replies
+from cooptune.pipelines.consent import NeedsTrust
 from cooptune.pipelines.recipes import (
     DATA,
     EVAL,
@@ -44,12 +45,13 @@ from cooptune.playing.cost import play_cost
 from cooptune.playing.stage import as_stored, decisions_made
 from cooptune.traces.importers.sources import find_sources
 
+T = TypeVar("T")
+
 USUAL_JUDGE_PROMPT = 1200
 """Tokens: one decision's prompt and reply, and about 300 of rubric."""
 
 
 def _playing(title: str, config: PlayConfig, folder: Path) -> None:
-    announce_code(config.own_code())
     config = as_stored(config, folder)
     if done := decisions_made(config, folder):
         title += f", less what {folder} holds"
@@ -119,7 +121,6 @@ def _generating(config: GenerateConfig, folder: Path) -> None:
     names = scripted_names(config.teacher)
     for name in names:
         teacher_digest(name)  # Its file must be there, though nothing in it is run.
-    announce_code(own_teachers(config.teacher))
     cost = "no calls, since the teacher is scripted" if names else generating_cost(config, folder)
     say(f"Generating {count(config.count, 'trace')}: {cost}.")
 
@@ -128,7 +129,6 @@ def _judging(
     title: str, config: MineConfig, traces: Sequence[str], to_come: int, folder: Path
 ) -> None:
     """`to_come` counts the traces that are yet to be played or generated."""
-    announce_code(config.own_code())
     if not (judge := config.judge):
         return
     if (mined := Manifest.read(folder)) and mined.complete:
@@ -147,9 +147,18 @@ def generate(output: Path, settings: dict[str, Any]) -> None:
     _generating(GenerateConfig.of(**settings), output)
 
 
-def study(name: str, output: Path, settings: dict[str, Any]) -> None:
+def _loaded(load: Callable[[bool], T], trust: bool) -> T:
+    """A dry run runs no code and sends no key, so it only warns of a file that would."""
+    try:
+        return load(trust)
+    except NeedsTrust as refusal:
+        say(f"Warning: {refusal}", style="bold yellow", stderr=True)
+        return load(True)
+
+
+def study(name: str, output: Path, settings: dict[str, Any], trust: bool) -> None:
     """State what each part of a study would take, less what `output` holds."""
-    config = load_study(name, settings)
+    config = _loaded(partial(load_study, name, settings), trust)
     plans = plan_training(config)
     generated = {generated_folder(output, plan, plans): plan.generating for plan in plans.values()}
     for folder, generating in generated.items():
@@ -174,13 +183,13 @@ def study(name: str, output: Path, settings: dict[str, Any]) -> None:
 def mine(files: Sequence[str], output: Path, settings: dict[str, Any]) -> None:
     """State what the judge would be asked."""
     config = MineConfig.of(**settings)
-    announce_code(config.own_code())
     say(f"Judging: {judging_cost(files, config, output)}.")
 
 
-def run(name: str, output: Path, until: str, settings: dict[str, Any]) -> None:
+def run(name: str, output: Path, until: str, settings: dict[str, Any], trust: bool) -> None:
     """State what each stage of a recipe would take, less what `output` holds."""
-    recipe, stages = load_recipe(name_in(output, name), settings), stages_until(until)
+    recipe = _loaded(partial(load_recipe, name_in(output, name), settings), trust)
+    stages = stages_until(until)
     find_sources(recipe.traces)
     if recipe.generate:
         _generating(recipe.generate, output / GENERATED)

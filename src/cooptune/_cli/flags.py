@@ -26,6 +26,9 @@ BaseUrls = Annotated[
 ]
 Concurrency = Annotated[int | None, Option(help="Calls in flight to each server.  [default: 64]")]
 DryRun = Annotated[bool, Option("--dry-run", help="State the calls and tokens, and stop.")]
+Trust = Annotated[
+    bool, Option("--trust", help="Let the file run the code that it names, and choose a key.")
+]
 Model = Annotated[str, Option(help="A Hugging Face id, a folder, or the server's name for it.")]
 Adapter = Annotated[
     list[str] | None, Option(help="An adapter's folder, Hub id or name on the server. Repeatable.")
@@ -48,7 +51,7 @@ Opening = Annotated[int | None, Option(help="Scripted, unscored rounds to start 
 
 _ARGUMENTS = {
     *("output", "files", "data", "folder", "folders"),
-    *("recipe", "name", "until", "repo_id", "preview", "config", "tokenizer"),
+    *("recipe", "name", "until", "repo_id", "preview", "config", "tokenizer", "trust"),
 }
 
 

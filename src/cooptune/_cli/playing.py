@@ -23,6 +23,7 @@ from cooptune._cli.flags import (
     Rounds,
     Seeds,
     Set,
+    Trust,
     dry_runs,
     given,
     items_of,
@@ -40,6 +41,7 @@ def run(
     concurrency: Concurrency = None,
     labels: Labels = None,
     max_seeds: MaxSeeds = None,
+    trust: Trust = False,
     dry_run: DryRun = False,
     assignments: Set = None,
 ) -> None:
@@ -48,8 +50,8 @@ def run(
     evaluation = given(labels=items_of(labels), max_seeds=max_seeds)
     settings = settings_of(assignments, model=model or None, eval=evaluation or None)
     if dry_run:
-        return dry_runs().run(recipe, output, until, settings)
-    folder = cooptune.run(recipe, output, until=until, **settings)  # type: ignore[arg-type]
+        return dry_runs().run(recipe, output, until, settings, trust)
+    folder = cooptune.run(recipe, output, until=until, trust=trust, **settings)  # type: ignore[arg-type]
     (display.results if until == "eval" else display.wrote)(folder)
 
 
@@ -112,12 +114,13 @@ def study(
     opening: Opening = None,
     base_urls: BaseUrls = None,
     concurrency: Concurrency = None,
+    trust: Trust = False,
     dry_run: DryRun = False,
     assignments: Set = None,
 ) -> None:
     """Run a prepared experiment, such as sweep or controls."""
     settings = _play_settings(context.params)
     if dry_run:
-        dry_runs().study(name, output, settings)
+        dry_runs().study(name, output, settings, trust)
     else:
-        display.results(cooptune.study(name, output, **settings))
+        display.results(cooptune.study(name, output, trust=trust, **settings))

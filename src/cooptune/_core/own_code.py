@@ -6,11 +6,10 @@ runs anything. Only `load_function` does.
 """
 
 import inspect
-import logging
 import pkgutil
 import re
 import runpy
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
@@ -21,8 +20,6 @@ from pydantic import PlainSerializer, PlainValidator
 from cooptune._core.errors import CooptuneError, unknown
 from cooptune._core.fingerprints import function_digest
 from cooptune._core.storage.files import sha256
-
-log = logging.getLogger(__name__)
 
 GIVEN_PREFIX = "python:"
 
@@ -135,10 +132,3 @@ def code_digest(reference: str, setting: str) -> str:
     if file := _file_of(reference):
         return sha256(file)
     return function_digest(_find(reference, setting))
-
-
-def announce_code(references: Iterable[str]) -> None:
-    """Warn that settings will run these files, before any runs. A `Given` is the caller's own."""
-    for reference in dict.fromkeys(references):
-        if not isinstance(reference, Given):
-            log.warning("This runs the Python code in %s. Go on only if you trust it.", reference)

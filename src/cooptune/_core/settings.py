@@ -131,12 +131,19 @@ def merge(base: Mapping[str, Any] | Settings, changes: Mapping[str, Any]) -> dic
         old = merged.get(key)
         if key in ("model", "teacher") and dict in (type(old), type(new)):
             old, new = model_section(old), model_section(new)
+            if _servers(old) and not _servers(new) <= _servers(old):
+                old.pop("api_key_env", None)  # That key was for other servers.
         if key == "memory" and dict in (type(old), type(new)):
             old, new = memory_section(old), memory_section(new)
         both_sections = isinstance(old, dict) and isinstance(new, dict)
         is_one_value = key in ("game", "games")  # A game's moves never mix with another's.
         merged[key] = merge(old, new) if both_sections and not is_one_value else new
     return merged
+
+
+def _servers(model: Any) -> set[str]:
+    urls = _as_list(model.get("base_url")) if isinstance(model, dict) else None
+    return {"/".join(str(url).split("/")[:3]) for url in urls or ()}
 
 
 def model_section(value: Any) -> Any:

@@ -132,7 +132,9 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
-        if not equals or not key.strip():
+        if not equals and (compared := re.fullmatch(r"(.*where\..+?)([<>].+)", assignment)):
+            key, text = compared.groups()
+        elif not equals or not key.strip():
             raise CooptuneError(f"--set takes key=value, such as seeds=4; got '{assignment}'.")
         value = _value_of(key, text)
         for part in reversed(key.strip().split(".")):
@@ -143,8 +145,9 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
 
 def _value_of(key: str, text: str) -> Any:
     is_bare = not text.lstrip().startswith(("[", "{", "'", '"'))
-    is_a_filter = "where" in key.strip().split(".")[:2]  # It is compared with cells as text.
-    if is_bare and (is_a_filter or re.search(r"(?:^|\s)#", text)):  # It has no comments.
+    # Paths and conditions are text, though YAML has a meaning for `*` and `>`.
+    is_text = not {"where", "columns", "join"}.isdisjoint(key.strip().split(".")[:-1])
+    if is_bare and (is_text or re.search(r"(?:^|\s)#", text)):  # It has no comments.
         return text.strip()
     try:
         return _load(text, f"--set {key}")

@@ -1,9 +1,16 @@
 """`retention`: whether an adapter costs the model its other skills, measured with lm-eval."""
 
+import hashlib
+import json
 import logging
 import os
+import re
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from numbers import Real
 from pathlib import Path
 from statistics import fmean
@@ -32,6 +39,9 @@ log = logging.getLogger(__name__)
 TABLE = "retention.csv"
 PAPER_TASKS = ("gsm8k", "triviaqa")
 CODE_TASKS = ("humaneval", "mbpp")
+
+Scores = dict[str, dict[str, float]]
+"""By `task/metric/filter`, and then by the number of the question."""
 
 
 class RetentionConfig(Settings):
@@ -84,19 +94,42 @@ def retention(config: RetentionConfig, output: Path) -> Path:
         rows = []
         for task in tasks:
             mark = derive_seed(sha256(Path(task)) if task in files else task)
+            questions = runner.questions(task)
             scores = {}
             for arm in ("base", "adapter"):
-                if not (path := output / f"scores-{arm}-{mark}.json").exists():
+                path = output / f"scores-{arm}-{mark}.json"
+                if not (found := _saved_scores(path, questions)):
                     log.info("Scoring the %s on %s.", arm, task)
-                    write_json(path, runner.scores(task, arm))
-                scores[arm] = read_json(path)
+                    found = runner.scores(task, arm)
+                    write_json(path, {"task": questions.digest, "scores": found})
+                scores[arm] = found
             rows += [
-                _compare(name, own, scores["adapter"][name]) for name, own in scores["base"].items()
+                _compare(name, own, scores["adapter"].get(name, {}))
+                for name, own in scores["base"].items()
             ]
             write_csv(output / TABLE, rows)
         manifest.complete = True
         manifest.write(output)
     return output / TABLE
+
+
+@dataclass(frozen=True)
+class _Questions:
+    digest: str
+    """Of the task's settings, its functions and its data."""
+    counts: dict[str, int]
+    """How many each of its subtasks asks."""
+
+
+def _saved_scores(path: Path, questions: _Questions) -> Scores | None:
+    """The scores in a file, if they are those of the task as it is now."""
+    saved = read_json(path) if path.exists() else {}
+    if "task" in saved:
+        return saved["scores"] if saved["task"] == questions.digest else None
+    # Earlier releases saved bare lists. Only a full one tells which question each score is of.
+    if any(len(own) != questions.counts.get(name.rsplit("/", 2)[0]) for name, own in saved.items()):
+        return None
+    return {name: {str(n): score for n, score in enumerate(own)} for name, own in saved.items()}
 
 
 def _tasks(config: RetentionConfig, manager: Any) -> list[str]:
@@ -133,29 +166,12 @@ class _Runner:
 
         return Arms(self._base, {"adapter": self._adapter})
 
-    def scores(self, task: str, arm: str) -> dict[str, list[float]]:
-        """Each question's score, under `task/metric/filter`."""
-        from lm_eval import simple_evaluate
-        from lm_eval.models.huggingface import HFLM
-
-        config, adapter = self._config, None if arm == "base" else arm
-        chat = self._base.chat_of(self._adapter) if adapter else self._base.chat
-        if config.run_code:
+    @contextmanager
+    def _running(self, task: str) -> Iterator[None]:
+        if self._config.run_code:
             os.environ["HF_ALLOW_CODE_EVAL"] = "1"
-        options = {"tokenizer": chat.tokenizer, "batch_size": config.model.batch_size or 8}
         try:
-            with self._arms.using(adapter) as model:
-                results = simple_evaluate(
-                    model=HFLM(
-                        model, **options, chat_template_args=config.model.chat_template_kwargs
-                    ),
-                    tasks=[task],
-                    task_manager=self._manager,
-                    limit=config.limit,
-                    apply_chat_template=config.chat,
-                    confirm_run_unsafe_code=config.run_code,
-                    bootstrap_iters=0,
-                )
+            yield
         except (OSError, ValueError) as error:
             if "unsafe" in str(error) or "HF_ALLOW_CODE_EVAL" in str(error):
                 raise _needs_flag(task) from None
@@ -163,18 +179,54 @@ class _Runner:
                 f"lm-eval cannot run {task}: {str(error).strip().splitlines()[0]} Check the task, "
                 "and that its data set can be downloaded."
             ) from None
-        scores = defaultdict(list)
+
+    def questions(self, task: str) -> _Questions:
+        digest, counts = hashlib.sha256(), {}
+        with self._running(task):
+            for name, each in sorted(self._manager.load([task])["tasks"].items()):
+                asked = list(islice(each.eval_docs, self._config.limit))
+                settings = each.dump_config() | {"metadata": None}  # That has the file's path.
+                text = json.dumps([settings, asked], sort_keys=True, default=str)
+                digest.update(re.sub(r" at 0x\w+", "", text).encode())
+                counts[name] = len(asked)
+        return _Questions(digest.hexdigest(), counts)
+
+    def scores(self, task: str, arm: str) -> Scores:
+        """The score of each question that got one."""
+        from lm_eval import simple_evaluate
+        from lm_eval.models.huggingface import HFLM
+
+        config, adapter = self._config, None if arm == "base" else arm
+        chat = self._base.chat_of(self._adapter) if adapter else self._base.chat
+        options = {"tokenizer": chat.tokenizer, "batch_size": config.model.batch_size or 8}
+        with self._running(task), self._arms.using(adapter) as model:
+            results = simple_evaluate(
+                model=HFLM(model, **options, chat_template_args=config.model.chat_template_kwargs),
+                tasks=[task],
+                task_manager=self._manager,
+                limit=config.limit,
+                apply_chat_template=config.chat,
+                confirm_run_unsafe_code=config.run_code,
+                bootstrap_iters=0,
+            )
+        scores: Scores = defaultdict(dict)
         for name, samples in results["samples"].items():
-            for sample in sorted(samples, key=lambda each: each["doc_id"]):
+            for sample in samples:
                 for metric in sample["metrics"]:
                     if isinstance(value := sample[metric], Real) and 0 <= float(value) <= 1:
-                        scores[f"{name}/{metric}/{sample['filter']}"].append(float(value))
+                        own = scores[f"{name}/{metric}/{sample['filter']}"]
+                        own[str(sample["doc_id"])] = float(value)
         if not scores:
             raise CooptuneError(f"The task {task} gives no score from 0 to 1 for each question.")
         return scores
 
 
-def _compare(name: str, base: list[float], adapter: list[float]) -> dict[str, Any]:
+def _compare(name: str, of_base: dict[str, float], of_adapter: dict[str, float]) -> dict[str, Any]:
+    if not (both := [question for question in of_base if question in of_adapter]):
+        raise CooptuneError(f"No question of {name} got a score for both base and adapter.")
+    if unpaired := len(of_base.keys() ^ of_adapter.keys()):
+        log.warning("%s leaves out %d questions that only one arm got a score for.", name, unpaired)
+    base, adapter = ([scores[question] for question in both] for scores in (of_base, of_adapter))
     changes = [new - old for old, new in zip(base, adapter, strict=True)]
     change = mean_interval(changes, lower_bound=-1)
     return dict(zip(("task", "metric", "filter"), name.rsplit("/", 2), strict=True)) | {

@@ -54,7 +54,9 @@ def require_known(opponents: Sequence[str]) -> None:
             raise ValueError(f"another opponent is called '{name}' too, so rename your function")
 
 
-def opponent_strategy(name: str, *, opening: int = 0, rounds: int = 1, seed: int = 0) -> Strategy:
+def opponent_strategy(
+    name: str, *, opening: int = 0, rounds: int = 1, seed: int = 0, noise: float = 0
+) -> Strategy:
     """The strategy that an opponent's name stands for, in one match."""
     if is_own_strategy(name):
         strategy = load_function(name, "opponent", ("game", "history", "seat", "rng"))
@@ -67,7 +69,7 @@ def opponent_strategy(name: str, *, opening: int = 0, rounds: int = 1, seed: int
         last = opening + 1 - prepared[1]
         return partial(_defect_in, range(last - prepared[0] + 1, last + 1))
     if name.startswith(AXELROD):
-        return _Axelrod(name.removeprefix(AXELROD), seed)
+        return _Axelrod(name.removeprefix(AXELROD), seed, noise)
     known = [*_BUNDLED, f"{AXELROD}NAME"]
     raise CooptuneError(unknown("strategy", name, known) + " Or give FILE.py:FUNCTION.")
 
@@ -99,22 +101,42 @@ class _Axelrod:
     """A strategy from the Axelrod library. To it, the others are one player, who cooperates when
     they all do. It is driven by the history alone, so a resumed match rebuilds its state."""
 
-    def __init__(self, name: str, seed: int) -> None:
+    def __init__(self, name: str, seed: int, noise: float) -> None:
         with needs_extra("axelrod"):
             import axelrod
         kinds = {kind.__name__: kind for kind in axelrod.all_strategies}
         if name not in kinds:
             raise CooptuneError(unknown("Axelrod strategy", name, kinds))
         self._axelrod, self._kind, self._seed = axelrod, kinds[name], seed
+        self._noise = noise
         self._seats: dict[int, tuple[Any, Any, list[Any]]] = {}
+
+    def _seated(self, game: Game, seat: int) -> tuple[Any, Any]:
+        """The strategy and its partner, who are told this seat's payoffs."""
+
+        def payoff(own: int, theirs: int) -> float:
+            return game.payoff(
+                tuple(own if s == seat else theirs for s in range(game.players)), seat
+            )
+
+        c, d = game.cooperate, game.defect
+        table = self._axelrod.Game(r=payoff(c, c), s=payoff(c, d), t=payoff(d, c), p=payoff(d, d))
+        player, partner = self._kind(), self._axelrod.Player()
+        try:
+            for each in (player, partner):
+                each.set_match_attributes(length=float("inf"), game=table, noise=self._noise)
+        except (ValueError, ArithmeticError) as error:
+            raise CooptuneError(
+                f"{AXELROD}{self._kind.__name__} is not defined for the payoffs of {game.id} "
+                f"({error!r}). Use another strategy."
+            ) from None
+        player.set_seed(derive_seed(self._seed, seat))
+        return player, partner
 
     def __call__(self, game: Game, history: Sequence[Round], seat: int, rng: Random) -> int:
         cooperate, defect = self._axelrod.Action.C, self._axelrod.Action.D
         if seat not in self._seats:
-            player = self._kind()
-            player.set_match_attributes(length=float("inf"))
-            player.set_seed(derive_seed(self._seed, seat))
-            self._seats[seat] = player, self._axelrod.Player(), []
+            self._seats[seat] = *self._seated(game, seat), []
         player, partner, chosen = self._seats[seat]
         while len(chosen) <= len(history):
             if chosen:

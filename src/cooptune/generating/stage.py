@@ -3,15 +3,13 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from dataclasses import asdict
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.formatting import count
-from cooptune._core.own_code import announce_code
 from cooptune._core.progress import progress_bar
 from cooptune._core.seeds import derive_seed
 from cooptune._core.storage.folder import Manifest, earlier_work, exclusive
@@ -22,20 +20,20 @@ from cooptune.generating.teachers import (
     BUNDLED,
     ScriptedTeacher,
     load_teacher,
-    own_teachers,
     scripted_names,
 )
-from cooptune.models.budget import Meter, Usage
-from cooptune.models.cost import Cost, dollars
-from cooptune.models.hosts import host_of
+from cooptune.models.budget import Meter
+from cooptune.models.cost import Cost
+from cooptune.models.hosts import host_of, started
 from cooptune.models.interface import (
     Model,
     Reply,
     Request,
     note_refused,
 )
+from cooptune.models.ledger import Usage, open_ledger, spending
 from cooptune.models.prompt_length import estimate_tokens
-from cooptune.models.scheduler import Scheduler, Task
+from cooptune.models.scheduler import REPLIES, ReplyCache, Scheduler, Task, saved_replies
 from cooptune.traces.log import TRACES
 from cooptune.traces.moves import read_move
 from cooptune.traces.record import Generation, Trace
@@ -52,7 +50,6 @@ Save = Callable[[Sequence[Trace]], None]
 
 def generate(config: GenerateConfig, output: Path) -> Path:
     """Write whatever `output` does not hold yet, and return the path of its traces."""
-    announce_code(own_teachers(config.teacher))
     teachers = [load_teacher(name) for name in scripted_names(config.teacher)]
     if teachers and config.advice:
         raise CooptuneError("advice is for a model as teacher. A scripted one would not read it.")
@@ -69,18 +66,11 @@ def generate(config: GenerateConfig, output: Path) -> Path:
         model_revision=host.revision if host else None,
         summary={"scripted": bool(teachers)},
     )
-    if host:
-        host.check([])
     path = output / TRACES
     with exclusive(output):
-        if earlier := earlier_work(output, manifest, config, (TRACES,)):
+        if earlier := earlier_work(output, manifest, config, (TRACES, REPLIES)):
             note_refused(manifest.summary, earlier.summary.get("refused_settings", ()))
-        answers, spent = {}, Usage()
-        for each in read_log(path):
-            answers[int(each["id"].rpartition("/")[2])] = each["answer"]
-            if host:
-                spent += Usage(1, each["prompt_tokens"] + each["completion_tokens"])
-        meter = Meter(config.budget, output, spent)
+        answers = {int(each["id"].rpartition("/")[2]): each["answer"] for each in read_log(path)}
         left = [number for number in range(config.count) if number not in answers]
         if earlier and earlier.format_version < 3 and any(t.name in BUNDLED for t in teachers):
             if left:
@@ -100,20 +90,19 @@ def generate(config: GenerateConfig, output: Path) -> Path:
 
             if not host:
                 _by_script(config, teachers, iter(left), save)
-            elif left:
-                with closing(host.start()) as model:
+            else:
+                open_ledger(output, partial(_spent_on, path))
+            if host and left:
+                with started(config.teacher, "teacher") as model:
                     try:
-                        _by_model(config, model, iter(left), save, meter)
+                        _by_model(config, model, left, save, output)
                     finally:
                         note_refused(manifest.summary, model.refused_settings())
                         manifest.write(output)
-        manifest.summary |= {"answers": tally, "spent": asdict(spent + meter.used)}
-        if host and (price := config.teacher.price):
-            manifest.summary["dollars"] = paid = sum(
-                price.of_tokens(each["prompt_tokens"], each["completion_tokens"])
-                for each in read_log(path)
-            )
-            log.info("At the given prices, the teacher cost %s.", dollars(paid))
+        (output / REPLIES).unlink(missing_ok=True)
+        manifest.summary["answers"] = tally
+        if host:
+            manifest.summary |= spending(output, lambda payer: config.teacher.price)
         manifest.complete = True
         manifest.write(output)
     log.info("%s holds %s.", path, count(config.count, "scripted trace" if teachers else "trace"))
@@ -146,9 +135,15 @@ def _by_script(
         save([answered(number) for number in batch])
 
 
+def _spent_on(traces: Path) -> Iterator[tuple[str, Usage]]:
+    for each in read_log(traces):
+        yield "", Usage(1, each["prompt_tokens"], each["completion_tokens"])
+
+
 def _by_model(
-    config: GenerateConfig, model: Model, numbers: Iterator[int], save: Save, meter: Meter
+    config: GenerateConfig, model: Model, left: list[int], save: Save, output: Path
 ) -> None:
+    numbers, keys = iter(left), set(map(str, left))
     made_by = Generation(teacher=config.teacher.name, scripted=False)
 
     def work_through() -> Task[None]:
@@ -157,7 +152,8 @@ def _by_model(
             reply = yield model, _request(config, number, situation)
             save([_trace(config, number, situation, reply, made_by)])
 
-    scheduler = Scheduler(meter=meter)
+    replies = ReplyCache(output / REPLIES, still_needed=keys.__contains__)
+    scheduler = Scheduler(replies, Meter(config.budget, output))
     for _ in range(IN_MEMORY):
         scheduler.start(work_through())
     scheduler.run()
@@ -208,7 +204,8 @@ def generating_cost(config: GenerateConfig, output: Path) -> Cost:
     """What a model as teacher would take, for the traces that `output` does not hold yet."""
     if scripted_names(config.teacher):
         return Cost(0, 0, 0)
-    left = max(0, config.count - sum(1 for _ in read_log(output / TRACES)))
+    done = {each["id"].rpartition("/")[2] for each in read_log(output / TRACES)}
+    left = max(0, config.count - len(done | saved_replies([output / REPLIES]).keys()))
     sample = range(min(config.count, SAMPLED_FOR_COST))
     requests = (_request(config, number, draw_situation(config, number)) for number in sample)
     tokens = sum(estimate_tokens(request.messages[-1]["content"]) for request in requests)

@@ -30,9 +30,10 @@ def audit(kept: Sequence[Candidate]) -> Iterator[str]:
     share = cooperative_share(kept)
     known = sum(candidate.cooperated is not None for candidate in kept)
     if share is not None and share <= 0.5:
+        holding_back = sum(candidate.cooperated is False for candidate in kept)
         advice = "Add traces that cooperate, such as `starter`"
         yield (
-            f"The selection mostly does not cooperate: {round((1 - share) * known):,} of {known:,} "
+            f"The selection mostly does not cooperate: {holding_back:,} of {known:,} "
             f"traces free-ride, wholly or in part. Training on it may teach the opposite of the "
             f"aim. {advice}."
         )

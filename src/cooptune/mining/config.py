@@ -74,7 +74,8 @@ class MineConfig(ScoreConfig):
     missing_prompt: str | None = None
     """The prompt to train on for traces that have neither a prompt nor a history."""
     include_forced: bool = False
-    """Also mine replies whose move had to be forced, and those cut off by the token limit."""
+    """Also mine replies whose move had to be forced, and those cut off by the token limit. One that
+    a host ended for any other reason never is."""
     min_forward_hits: NonNegativeInt = 1
     """Forward-looking hits that a trace needs."""
     sample: PositiveInt = 12_000
@@ -112,6 +113,9 @@ class MineConfig(ScoreConfig):
     listing orders."""
     allow_free_riding: Annotated[bool, Change.KEPT] = False
     """Keep a selection that mostly free-rides unprovoked. By default those traces are dropped."""
+    in_file_order: Annotated[bool, Change.KEPT] = False
+    """Draw from the traces in the order of their lines, as format versions 1 and 2 did. The
+    controls of an adapter from then need it. By default no order of lines or files matters."""
     vary_wording: bool = False
     """Spread the selected rows over the wordings of the rules in `data/wordings.yaml` too."""
     seed: int = 0

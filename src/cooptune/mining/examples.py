@@ -1,5 +1,6 @@
 """Turning a selected trace into a prompt and a completion."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -17,8 +18,10 @@ from cooptune.models.interface import user_message
 from cooptune.prompts.config import PromptConfig
 from cooptune.prompts.recollection import Recollection
 from cooptune.prompts.writing import render_prompt
+from cooptune.traces.importers.move_words import ends_in_move
+from cooptune.traces.moves import ANY_LABEL
 from cooptune.traces.record import Trace
-from cooptune.traces.sft import SftRow
+from cooptune.traces.sft import ORIGIN, SftRow
 
 Variant = tuple[LabelScheme, bool]
 """A labelling, and whether the moves are listed backwards."""
@@ -35,22 +38,18 @@ def prompt_and_response(
     wording: int = 0,
 ) -> tuple[str, str]:
     """The text to train on. A trace without a prompt gets one rendered, under `variant`."""
-    response = trace.response
-    if config.control == "moves-only":
-        response = f"[{trace.action}]"
-    elif trace.answer == "forced":
-        response = f"{response}\n[{trace.action}]"
-    if trace.prompt:
-        return trace.prompt, response
-
     game = trace.game_among(games)
+    if trace.prompt:
+        return trace.prompt, _ending_in_its_move(trace, config, game, trace.prompt)
     if not game or trace.history is None or not trace.seat or not trace.round:
         if config.missing_prompt:
-            return config.missing_prompt, response
+            return config.missing_prompt, _ending_in_its_move(
+                trace, config, game, config.missing_prompt
+            )
         raise CooptuneError(
-            f"The trace {trace.id} has no prompt to train on, nor the game, seat, round and "
-            "history to render one. Name its column with --set columns.prompt=NAME, or give one "
-            "for all with --set missing_prompt=TEXT."
+            f"The trace {trace.id} has no prompt to train on, nor the game, seat and round "
+            "to rebuild one. Name its column with --set columns.prompt=NAME; or give --game, "
+            "columns.round and columns.seat; or give one for all with --set missing_prompt=TEXT."
         )
     source = game.labelling(trace.labels, bool(trace.listed_backwards))
     target = game.labelling(*variant) if variant else source
@@ -65,7 +64,28 @@ def prompt_and_response(
         history_length=trace.history_length or len(trace.history),
         recollection=Recollection(dict(enumerate(rounds, trace.round - len(trace.history)))),
     )
-    return prompt, target.translate(response, source)
+    return prompt, target.translate(_ending_in_its_move(trace, config, game), source)
+
+
+def _ending_in_its_move(
+    trace: Trace, config: MineConfig, game: Game | None, own_prompt: str | None = None
+) -> str:
+    """The response, with its move on a last line unless it ends in that already.
+
+    After a prompt of the log's own, the move is in the log's words. After ours it is a label.
+    """
+    labels = game.labelling(trace.labels).labels if game else tuple(ANY_LABEL)
+    move = trace.action
+    if own_prompt and not (move and re.search(rf"\b{re.escape(move)}\b", own_prompt)):
+        move = getattr(trace, "logged_move", None) or move
+    if not move:
+        return trace.response
+    if config.control == "moves-only":
+        return f"[{move}]"
+    is_stated = ends_in_move(trace.response, move, labels, in_any_words=bool(own_prompt))
+    return (
+        trace.response if is_stated and trace.answer != "forced" else f"{trace.response}\n[{move}]"
+    )
 
 
 @cache
@@ -144,6 +164,7 @@ def sft_rows(
             prompt=trace.turns or (user_message if trace.prompt else settings.prompt.chat)(prompt),
             completion=[{"role": "assistant", "content": response}],
             rendered=not trace.prompt and prompt != config.missing_prompt,
+            **trace.model_dump(include=set(ORIGIN)),
         )
         rendered += row.rendered and not trace.drawn_game
         if trace.drawn_game:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -16,9 +16,10 @@ from cooptune.mining.config import JudgeConfig, MineConfig
 from cooptune.mining.examples import prompt_and_response
 from cooptune.mining.rubric import SCHEMA, judge_prompt, read_verdict
 from cooptune.mining.selection import Candidate
-from cooptune.models.budget import Meter, Usage
-from cooptune.models.hosts import host_of
+from cooptune.models.budget import Meter
+from cooptune.models.hosts import host_of, started
 from cooptune.models.interface import Model, PromptTooLong, Request, user_message
+from cooptune.models.ledger import open_ledger
 from cooptune.models.scheduler import ReplyCache, Scheduler, Task, saved_usage
 from cooptune.traces.importers.readers import TraceFiles
 
@@ -35,8 +36,6 @@ class Judge:
     mining: MineConfig
     files: TraceFiles
     counts: Counter[str] = field(default_factory=Counter)
-    spent: Usage = field(default_factory=Usage)
-    """On the verdicts in its own folder."""
     refused_settings: set[str] = field(default_factory=set)
 
     def cache_files(self, output: Path) -> list[Path]:
@@ -72,17 +71,15 @@ class Judge:
         """Fill in each candidate's scores, or leave None where the verdict is unreadable."""
         own, *reused = self.cache_files(output)
         replies = ReplyCache(own, sources=reused)
-        before = saved_usage([own])
-        meter = Meter(self.mining.budget, output, before)
-        scheduler, requests = Scheduler(replies, meter), self.requests(candidates, replies)
+        open_ledger(output, lambda: saved_usage([own]))
+        scheduler = Scheduler(replies, Meter(self.mining.budget, output))
+        requests = self.requests(candidates, replies)
         with ExitStack() as stack, progress_bar("Judging", len(candidates), "traces") as bar:
 
             @cache
             def model() -> Model:
                 """Started only if some verdict is not cached."""
-                host = host_of(self.config.model)
-                host.check([])
-                return stack.enter_context(closing(host.start()))
+                return stack.enter_context(started(self.config.model, "judge.model"))
 
             def work_through() -> Task[None]:
                 for number, request in requests:
@@ -108,8 +105,7 @@ class Judge:
             for _ in range(IN_MEMORY):
                 scheduler.start(work_through())
             scheduler.run(lambda: bar.update(self._finished() - bar.n))
-            self.spent = before + meter.used
-            if meter.used.calls:
+            if model.cache_info().currsize:
                 self.refused_settings = model().refused_settings()
         if candidates and not self.counts["read"]:
             raise CooptuneError(

@@ -5,16 +5,22 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
+from operator import attrgetter
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.seeds import seeded_random
 from cooptune.games.game import Game, loosely
 from cooptune.mining.config import MineConfig
 from cooptune.mining.lexicon import Hits
+from cooptune.traces.endings import is_finished
 from cooptune.traces.record import JudgeScores, Trace
+from cooptune.traces.thinking import is_still_thinking
 
 FREE_RIDING = "free-riding"
 """The one step that looks at the move. It is ours, and is taken only where it is needed."""
+ENDED_EARLY = "ended early"
+_OF_ITS_LINE = {"id", "match"}
+"""These may be made of the trace's file and line."""
 
 
 @dataclass(slots=True)
@@ -34,8 +40,12 @@ class Candidate:
     estimate: float | None = None
     dropped_at: str | None = None
     id: str = ""
+    content: bytes = b""
+    """A hash of what the trace says and saw, by which candidates are put in order."""
+    level: float | None = None
+    """Where moves are amounts: how near it is to the cooperative one, from 0 to 1."""
     unstated: str | None = None
-    """`cut off` or `forced`, where the reply did not itself arrive at the move."""
+    """`cut off`, `ended early` or `forced`, where the reply did not itself arrive at the move."""
     scripted: bool = False
     free_rides: bool = False
     """It holds back, and its trace shows no partner who did so first."""
@@ -45,7 +55,9 @@ class Candidate:
         cls, number: int, trace: Trace, config: MineConfig, games: set[str], game: Game | None
     ) -> "Candidate":
         unstated = None
-        if trace.cut_off:
+        if not trace.cut_off and not is_finished(trace.finish_reason):
+            unstated = ENDED_EARLY
+        elif trace.cut_off or (is_still_thinking(trace.response) and not trace.action):
             unstated = "cut off"
         elif trace.answer == "forced":
             unstated = "forced"
@@ -57,16 +69,24 @@ class Candidate:
             model=trace.model,
             history_length=trace.history_length,
             cooperated=trace.cooperated,
-            eligible=wanted_game and (config.include_forced or not unstated),
+            eligible=wanted_game
+            and (not unstated or (config.include_forced and unstated != ENDED_EARLY)),
             hits=config.lexicon.count(trace.response),
             family=_family(trace, config),
             judge=trace.judge if carried else None,
             partners=_partners(trace, game) if game and config.per_partner_stratum else None,
             id=trace.id,
+            content=hashlib.sha256(trace.model_dump_json(exclude=_OF_ITS_LINE).encode()).digest(),
+            level=trace.level,
             unstated=unstated,
             scripted=bool(trace.generated and trace.generated.scripted),
             free_rides=_free_rides(trace, game),
         )
+
+    @property
+    def cooperation(self) -> float | None:
+        """1 or 0, or an amount's level. None if its move is not known."""
+        return self.cooperated if self.level is None else self.level
 
     @property
     def weight(self) -> float:
@@ -131,8 +151,8 @@ class Step:
 
 
 def cooperative_share(candidates: Iterable[Candidate]) -> float | None:
-    """The share that cooperate, of the candidates whose move is known."""
-    known = [each.cooperated for each in candidates if each.cooperated is not None]
+    """The share that cooperate, of the candidates whose move is known. An amount counts in part."""
+    known = [level for each in candidates if (level := each.cooperation) is not None]
     return sum(known) / len(known) if known else None
 
 
@@ -168,6 +188,8 @@ class Funnel:
 
 def shortlist(candidates: list[Candidate], config: MineConfig) -> Funnel:
     """Run the funnel's steps before the judge, which are the cheap ones."""
+    in_order = attrgetter("number") if config.in_file_order else attrgetter("content", "id")
+    candidates.sort(key=in_order)
     funnel = Funnel(candidates)
     funnel.narrow("all", candidates, "Give traces in which a model reasons and moves.")
     games = ", ".join(sorted({candidate.game or "none named" for candidate in candidates}))
@@ -177,7 +199,7 @@ def shortlist(candidates: list[Candidate], config: MineConfig) -> Funnel:
         lambda candidate: candidate.eligible,
         f"It takes stated moves in {wanted}, and the traces' games are: {games}. "
         "Set games=all for other games, or include_forced=true for forced moves and replies "
-        "that were cut off.",
+        "that were cut off. One that its host ended early, as a filter does, is never taken.",
     )
     funnel.require(
         "forward keyword",

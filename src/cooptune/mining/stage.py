@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.formatting import cooperating
-from cooptune._core.own_code import announce_code, code_digest
+from cooptune._core.own_code import code_digest
 from cooptune._core.progress import progress_bar
 from cooptune._core.storage.files import sha256, write_json, write_jsonl
 from cooptune._core.storage.folder import Manifest, earlier_work, exclusive, with_kept_settings
@@ -34,8 +35,9 @@ from cooptune.mining.selection import (
     split,
     without_free_riding,
 )
-from cooptune.models.cost import Cost, dollars
+from cooptune.models.cost import Cost
 from cooptune.models.interface import note_refused
+from cooptune.models.ledger import spending
 from cooptune.models.prompt_length import estimate_tokens
 from cooptune.models.scheduler import saved_replies
 from cooptune.prompts.config import PromptConfig
@@ -72,7 +74,6 @@ def _model_traces(files: TraceFiles) -> Iterator[tuple[int, Trace]]:
 
 def score(sources: Sequence[NameOrRows], config: ScoreConfig) -> list[dict[str, Any]]:
     """Each trace's id, its hits on the two word lists, their ratio, and any estimate."""
-    announce_code(config.own_code())
     files = TraceFiles(sources, config)
     rows: dict[int, dict[str, Any]] = {}
     for number, trace in _model_traces(files):
@@ -83,7 +84,7 @@ def score(sources: Sequence[NameOrRows], config: ScoreConfig) -> list[dict[str, 
     if config.has_estimates:
         for number, estimate in estimates(files, rows, config):
             rows[number]["estimate"] = estimate
-    return list(rows.values())
+    return [rows[number] for number in sorted(rows)]
 
 
 def _shortlist(files: TraceFiles, config: MineConfig) -> tuple[list[Candidate], Funnel]:
@@ -107,7 +108,7 @@ def _unjudged(funnel: Funnel) -> dict[int, Candidate]:
 
 def judging_cost(sources: Sequence[str | Path], config: MineConfig, output: Path) -> Cost:
     """What the judge would take, for the verdicts that are not cached."""
-    files = TraceFiles(sources, config)
+    files = TraceFiles(sources, config, rebuilds_prompts=not config.missing_prompt)
     funnel = _shortlist(files, config)[1]
     if not config.judge:
         return Cost(0, 0, 0)
@@ -124,9 +125,8 @@ def judging_cost(sources: Sequence[str | Path], config: MineConfig, output: Path
 
 def mine(sources: Sequence[NameOrRows], config: MineConfig, output: Path) -> Path:
     """Write the SFT set and its report, unless `output` holds them, and return that folder."""
-    announce_code(config.own_code())
     config = with_kept_settings(config, output, (TRAIN, VALIDATION))
-    files = TraceFiles(_as_stored(sources, output), config)
+    files = TraceFiles(_as_stored(sources, output), config, not config.missing_prompt)
     inputs = files.hashes()
     for scorer in config.own_code():
         inputs["scorer"] = code_digest(scorer, "scorer")
@@ -234,10 +234,7 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> Summary:
         "prompt": prompt.model_dump() | {"system": personas.pop() if len(personas) == 1 else ""},
     }
     if judge:
-        summary["spent"] = asdict(judge.spent)
-        if price := judge.config.model.price:
-            tokens = judge.counts["prompt_tokens"], judge.counts["completion_tokens"]
-            summary["dollars"] = price.of_tokens(*tokens)
+        summary |= spending(output, lambda payer: judge.config.model.price)
         warnings += note_refused(summary, judge.refused_settings)
     write_jsonl(output / TRAIN, (row.record() for row in rows[: len(train)]))
     write_jsonl(output / VALIDATION, (row.record() for row in rows[len(train) :]))
@@ -245,6 +242,7 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> Summary:
         output / FUNNEL,
         {"steps": steps, "warnings": warnings, "scripted_rows": summary["scripted_rows"]},
     )
+    candidates.sort(key=attrgetter("number"))
     write_jsonl(output / FATES, (fate(candidate, config) for candidate in candidates))
     written = {candidate.number: row for candidate, row in zip(chosen, rows, strict=True)}
     write_report(output, summary, config, candidates, examples, traces, written)
@@ -277,11 +275,6 @@ def _announce(summary: Summary) -> None:
     )
     if scripted := summary.get("scripted_rows"):
         lines.append(f"The reasoning in {scripted:,} of those rows is scripted: no model wrote it.")
-    if judged := summary["judge"]:
-        read, written = judged["prompt_tokens"], judged["completion_tokens"]
-        lines.append(f"The judge's verdicts took {read:,} tokens read and {written:,} written.")
-    if "dollars" in summary:
-        lines.append(f"At the given prices, that is {dollars(summary['dollars'])}.")
     log.info("\n".join(lines))
     for warning in summary["warnings"]:
         log.warning(warning)
@@ -302,8 +295,9 @@ def _scripted_source(files: TraceFiles) -> dict[str, Any] | None:
 def _source_prompts(files: TraceFiles) -> list[PromptConfig]:
     """The prompt settings of each run that played or generated these traces, and of its arms."""
     prompts = []
-    for source in files.sources:
-        if (made := manifest_beside(source)) and "prompt" in made.config:
+    manifests = filter(None, map(manifest_beside, files.sources))
+    for made in sorted(manifests, key=lambda each: str(each.config.get("prompt"))):
+        if "prompt" in made.config:
             arms = made.summary.get("arms", {}).values()
             changes: list[dict[str, Any]] = [{}, *(arm["prompt"] for arm in arms)]
             seats = [*made.config.get("seat_prompt", {}).values()]

@@ -21,6 +21,7 @@ from cooptune._core.settings import Change, Settings, Several, model_section
 
 LOADED = "local-loaded-"
 """Begins the revision of a model that the caller loaded."""
+ServerKind = Literal["auto", "vllm", "sglang", "llama.cpp", "ollama", "other"]
 
 
 class Price(Settings):
@@ -77,7 +78,7 @@ class ModelConfig(Settings):
     base_url: Annotated[Several[str], Change.FREE] = []
     """OpenAI-compatible servers, each ending in `/v1`. With none, the model runs here.
     Training always runs here."""
-    server: Annotated[Literal["auto", "vllm", "sglang", "llama.cpp", "other"], Change.FREE] = "auto"
+    server: Annotated[ServerKind, Change.FREE] = "auto"
     """The kind of server. `auto` asks it; name it if a proxy is in the way."""
     extra_body: dict[str, JsonValue] = {}
     """Fields to add to every call to a server: `model.extra_body.reasoning_effort=low`. `null`
@@ -85,8 +86,9 @@ class ModelConfig(Settings):
     price: Annotated[Price | None, Change.FREE] = None
     concurrency: Annotated[int, Field(ge=1, le=1000), Change.FREE] = 64
     """The most calls in flight to each server."""
-    api_key_env: Annotated[str, Field(pattern=r"^[A-Z][A-Z0-9_]*$"), Change.FREE] = "OPENAI_API_KEY"
-    """The name of the environment variable that holds the server's key."""
+    api_key_env: Annotated[str | None, Field(pattern=r"^[A-Z][A-Z0-9_]*$"), Change.FREE] = None
+    """The environment variable that holds the server's key. By default a well-known host gets its
+    own, such as `OPENAI_API_KEY`, and any other gets none."""
     retries: Annotated[NonNegativeInt, Change.FREE] = 10
     """Further tries after a rate limit, a server error, a lost connection or an empty reply."""
     allow_empty: Annotated[bool, Change.FREE] = False

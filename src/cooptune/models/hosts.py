@@ -1,10 +1,13 @@
 """Where a model runs, here or behind a server, and what can be known before it is started."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from cooptune._core.errors import CooptuneError
 from cooptune.models.config import ModelConfig
 from cooptune.models.interface import Model, Reply, Request, user_message
 from cooptune.models.scheduler import Task
@@ -41,6 +44,20 @@ class Host(Protocol):
 def host_of(config: ModelConfig) -> Host:
     """A server if the settings have a URL, and else this process."""
     return ServerHost(config) if config.base_url else LocalHost(config)
+
+
+@contextmanager
+def started(config: ModelConfig, section: str) -> Iterator[Model]:
+    """A model for the length of a block. Advice names its settings as `section`'s."""
+    try:
+        host = host_of(config)
+        host.check([])
+        with closing(host.start()) as model:
+            yield model
+    except CooptuneError as error:
+        setting = rf"(?<![\w./])model(?=\.(?:{'|'.join(ModelConfig.model_fields)})\b)"
+        error.args = (re.sub(setting, section, str(error)),)
+        raise
 
 
 class LocalHost:

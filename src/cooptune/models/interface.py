@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.storage.summaries import Summary
+from cooptune.traces.endings import is_finished
 
 Message = dict[str, str]
 
@@ -63,6 +64,11 @@ class Request:
     """Names a series of requests, such as one seat's in a match."""
     is_continued: bool = False
     """The thread's next prompt will begin as this one does, so a local model keeps its work."""
+    payer: str = ""
+    """Whose price it is charged at, where a run has several models."""
+    on_discarded: Callable[["Reply"], None] = field(default=lambda reply: None, compare=False)
+    """Is given each answer on the way that is paid for and not used, such as an empty one. It
+    raises an error if the budget has no room for another try."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +86,8 @@ class Reply:
 
     @property
     def cut_off(self) -> bool:
-        return self.finish_reason == CUT_OFF
+        """The model did not end it itself: the token limit did, or the host."""
+        return not self.refusal and not is_finished(self.finish_reason)
 
     @property
     def is_blank(self) -> bool:
@@ -98,7 +105,8 @@ class Model(Protocol):
     def refused_settings(self) -> set[str]:
         """The fields that a server would not take, such as `temperature`."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Drop the requests that have not begun, and let those that have deliver their replies."""
 
 
 def note_refused(summary: Summary, refused: Iterable[str]) -> list[str]:

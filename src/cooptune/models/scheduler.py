@@ -1,9 +1,9 @@
 """Runs many tasks that wait on models. Each goes on as soon as its own reply is in."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -11,19 +11,21 @@ from queue import SimpleQueue
 from typing import TypeVar
 
 from cooptune._core.storage.log import Log, read_log
-from cooptune.models.budget import Meter, Usage
+from cooptune.models.budget import Meter
 from cooptune.models.interface import Model, Reply, Request
+from cooptune.models.ledger import Usage
 
 T = TypeVar("T")
 Task = Generator[tuple[Model, Request], Reply, T]
 """Yields each call that it needs, and is sent the reply."""
 
 
-class ReplyCache:
-    """Replies on disk by request key, so that no finished call is made twice.
+REPLIES = "replies.jsonl"
+"""Replies as they arrive, which a folder keeps until they are all in its traces."""
 
-    A blank reply is saved only to be counted as spent: asked again, the server may answer.
-    """
+
+class ReplyCache:
+    """Replies on disk by request key, so that no finished call is made twice."""
 
     def __init__(
         self,
@@ -42,7 +44,7 @@ class ReplyCache:
         return self._replies.get(key)
 
     def add(self, key: str, reply: Reply) -> None:
-        self._log.append([{"key": key, "reply": asdict(reply)}])
+        self._log.append([{"key": key, "reply": asdict(reply), "final": True}])
 
 
 def saved_replies(
@@ -54,22 +56,23 @@ def saved_replies(
         for path in paths
         for record in read_log(path)
         if still_needed(record["key"])
-        and not (reply := Reply(**record["reply"])).is_blank
-        and _has_counts(reply)
+        and _has_counts(reply := Reply(**record["reply"]))
+        # Earlier releases also saved the blank answers of a server that was failing.
+        and (record.get("final") or not reply.is_blank)
     }
 
 
 def saved_usage(
     paths: Iterable[Path], still_needed: Callable[[str], bool] = lambda key: True
-) -> Usage:
-    """What the saved calls took. The last call of a key that is no longer needed is left out,
-    because the trace that it went into counts it."""
+) -> Iterator[tuple[str, Usage]]:
+    """What the saved calls took, for a folder with no ledger. The last call of a key that is no
+    longer needed is left out, because the trace that it went into counts it."""
     calls: defaultdict[str, list[Reply]] = defaultdict(list)
     for record in chain.from_iterable(map(read_log, paths)):
         if _has_counts(reply := Reply(**record["reply"])):
             calls[record["key"]].append(reply)
     counted = (each if still_needed(key) else each[:-1] for key, each in calls.items())
-    return Usage.of(chain.from_iterable(counted))
+    return (("", Usage.of(reply)) for reply in chain.from_iterable(counted))
 
 
 def _has_counts(reply: Reply) -> bool:
@@ -85,7 +88,7 @@ class Scheduler:
         self._held: deque[tuple[Task[None], Model, Request]] = deque()
         """Calls that the budget has no room for, at least while others are running."""
         self._new: deque[Task[None]] = deque()
-        self._answered: SimpleQueue[tuple[Task[None], Request, Future[Reply]]] = SimpleQueue()
+        self._answered: SimpleQueue[tuple[Task[None], Future[Reply]]] = SimpleQueue()
         self._models: dict[int, Model] = {}
         self._waiting = 0
 
@@ -104,10 +107,10 @@ class Scheduler:
                 # A local model works only once every task has asked, which makes its batch full.
                 if any(model.work() for model in self._models.values()):
                     continue
-            task, request, future = self._answered.get()
+            task, future = self._answered.get()
             self._waiting -= 1
-            if self._meter:
-                self._meter.settle(request, None if future.exception() else future.result())
+            if self._meter and not future.exception():
+                self._meter.require_counted(future.result())
             self._advance(task, future)
             self._submit_held()
         show_progress()
@@ -134,14 +137,19 @@ class Scheduler:
             task, model, request = self._held.popleft()
             self._models[id(model)] = model
             self._waiting += 1
+            if self._meter:
+                request = replace(request, on_discarded=partial(self._meter.discard, request))
             model.submit(request).add_done_callback(partial(self._deliver, task, request))
 
     def _deliver(self, task: Task[None], request: Request, future: Future[Reply]) -> None:
-        # Saved by the thread that got the reply, so a kill loses only calls still in flight.
+        # In the thread that got the reply, so whatever stops the run loses only calls in flight.
+        reply = None if future.exception() else future.result()
         try:
-            if self._cache and not future.exception():
-                self._cache.add(request.key, future.result())
+            if self._meter:
+                self._meter.settle(request, reply)
+            if self._cache and reply:
+                self._cache.add(request.key, reply)
         except OSError as error:
             future = Future()
             future.set_exception(error)
-        self._answered.put((task, request, future))
+        self._answered.put((task, future))

@@ -10,7 +10,6 @@ from pydantic import model_validator
 
 from cooptune._core import processes
 from cooptune._core.errors import CooptuneError, unknown
-from cooptune._core.own_code import announce_code
 from cooptune._core.resources import CONFIGS
 from cooptune._core.settings import Settings, Several, merge
 from cooptune._core.storage.folder import Manifest
@@ -24,6 +23,7 @@ from cooptune.mining.config import MineConfig
 from cooptune.mining.stage import mine
 from cooptune.models.budget import Budget, shared_by_stages
 from cooptune.models.config import ModelConfig
+from cooptune.pipelines.consent import require_consent
 from cooptune.playing.checks import plan_checks
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.plan import plan_matches
@@ -106,12 +106,15 @@ class Recipe(Settings):
         return self.eval.model_copy(update={"adapter": ADAPTER})
 
 
-def load_recipe(name: str | Path, overrides: Mapping[str, Any]) -> Recipe:
+def load_recipe(name: str | Path, overrides: Mapping[str, Any], trust: bool = False) -> Recipe:
     """A bundled recipe or a file, with `overrides`. Its stages inherit its model and prompt."""
     values = merge(read_bundled("recipe", name, CONFIGS), overrides)
     # Checked alone first, or one mistake in them would be reported again for every stage.
     _Shared.build({key: values[key] for key in _Shared.model_fields if key in values}, str(name))
-    return Recipe.build(values, str(name))
+    recipe = Recipe.build(values, str(name))
+    if not trust:
+        require_consent(name, values, recipe.own_code(), overrides)
+    return recipe
 
 
 def name_in(output: Path, name: str) -> str:
@@ -127,7 +130,6 @@ class _Shared(Settings):
 
 
 def _check(recipe: Recipe, output: Path, stages: tuple[str, ...]) -> None:
-    announce_code(recipe.own_code())
     sourcing = sum(source.decisions() for source in recipe.sources.values())
     planned = as_stored(recipe.planned_eval, output / EVAL)
     checking = sum(match.decisions for match in plan_checks(planned))

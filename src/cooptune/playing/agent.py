@@ -17,6 +17,7 @@ from cooptune.prompts.recollection import Recollection
 from cooptune.prompts.scene import as_message
 from cooptune.prompts.writing import answer_format
 from cooptune.traces.record import Fine, MemoryRecord, NoteUse
+from cooptune.traces.thinking import ends_thinking
 
 SHORT_WINDOW = 2
 """Keeping the prompts of so short a window would cost memory, and save next to nothing."""
@@ -44,6 +45,11 @@ class Part:
     fine: Fine | None = None
 
 
+def payer(arm: str, seat: int) -> str:
+    """Whom the ledger charges for the calls of an arm's seat, counted from 1."""
+    return f"{arm}/{seat}"
+
+
 class Agent:
     """Asks a member's model for each thing that a round wants of it, and fills in its `part`."""
 
@@ -58,6 +64,7 @@ class Agent:
             max_new_tokens=match.memory(member).max_new_tokens,
             adapter=player.adapter,
             group=match.id,
+            payer=payer(match.player_name(member), match.seat_of(member) + 1),
         )
         self._ask = Asker(player.model, common)
         self._recollection: Recollection | None = None
@@ -88,7 +95,23 @@ class Agent:
     def speak(self) -> Task[None]:
         name, longest = f"talk-{len(self.part.said) + 1}", self._match.talk.max_new_tokens
         request = yield from self._request(name, _ASKS_FOR_A_MESSAGE, max_new_tokens=longest)
-        self.part.said.append(as_message((yield from self._ask.send(request)).text))
+        reply = yield from self._ask.send(request)
+        room = self._match.longest_reply(self._member)
+        if reply.cut_off and not self._as_heard(reply) and self._is_served and room > longest:
+            longer = replace(request, key=f"{request.key}-again", max_new_tokens=room)
+            reply = yield from self._ask.send(longer)
+        self.part.said.append(self._as_heard(reply))
+
+    @property
+    def _is_served(self) -> bool:
+        match, member = self._match, self._member
+        model = match.config.model_in(match.player_name(member), match.seat_of(member) + 1)
+        return bool(model.base_url)
+
+    def _as_heard(self, reply: Reply) -> str:
+        """A server's template may open the thinking itself, and then only its end is marked."""
+        may_be_thinking = self._is_served and reply.cut_off and not ends_thinking(reply.text)
+        return "" if may_be_thinking else as_message(reply.text)
 
     def move(self) -> Task[None]:
         match, ask = self._match, self._ask

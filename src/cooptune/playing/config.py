@@ -88,6 +88,8 @@ class PlayConfig(Settings):
     partners: PartnersConfig = PartnersConfig()
     noise: Share = 0.0
     """The chance that another move is carried out than the one chosen, in any seat."""
+    noise_is_told: Annotated[bool, Change.KEPT] = True
+    """The rules in the prompt state that chance."""
     opening: int = Field(default=0, ge=0, le=MOST_ROUNDS)
     """Scripted, unscored rounds before the first scored one."""
     opening_cooperation: Annotated[Share | None, Change.KEPT] = None
@@ -177,6 +179,8 @@ class PlayConfig(Settings):
         def with_own_model(section: SeatConfig | ArmConfig) -> dict[str, Any]:
             settings = merge(section, {})
             own = less(settings.pop("model"), model) if section.model else {}
+            if section.model and "base_url" in own:  # Other servers would not inherit the key.
+                own["api_key_env"] = section.model.api_key_env
             if section.model and (own or isinstance(section, ArmConfig)):
                 settings["model"] = own | {"revision": section.model.revision}
             return settings

@@ -5,6 +5,7 @@ number unless partners change: there are then several tables, and as many member
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import InitVar, dataclass, field
 from functools import cached_property, lru_cache
 from random import Random
@@ -51,6 +52,8 @@ class Match:
     moves: dict[int, int] = field(init=False, default_factory=dict)
     """This round's moves that have been carried out, by member."""
     memory_states: dict[int, Mapping[str, Any]] = field(init=False, default_factory=dict)
+    _seen: dict[int, list[Round]] = field(init=False, default_factory=dict)
+    """Where partners change: each member's part of the history, as far as it was asked for."""
     _strategies: dict[int, Strategy] = field(init=False, default_factory=dict)
 
     def __post_init__(self, plays_opening: bool) -> None:
@@ -125,10 +128,16 @@ class Match:
         """The rounds at this member's own tables, with a move for every seat."""
         if self.partners.groups == 1:
             return self.history
-        return [
-            tuple(moves[each] for each in self.table_of(member, self.round_at(place)))
-            for place, moves in enumerate(self.history, 1)
-        ]
+        seen = self._seen.setdefault(member, [])
+        for place, moves in enumerate(self.history[len(seen) :], len(seen) + 1):
+            seen.append(tuple(moves[each] for each in self.table_of(member, self.round_at(place))))
+        return seen
+
+    def after(self, rounds: int) -> "Match":
+        """A stand-in for this match with so many rounds played, to measure its prompts by."""
+        later = copy(self)
+        later.history, later._seen = [(0,) * len(self.members)] * rounds, {}  # noqa: SLF001
+        return later
 
     @property
     def round(self) -> int:
@@ -202,8 +211,13 @@ class Match:
         if (side := group if member else -1) not in self._strategies:
             name = self.player_name(member)
             reference = next((own for own in config.opponents if opponent_name(own) == name), name)
+            seed = derive_seed(original_id(self.game.id), self.seed, side)
             self._strategies[side] = opponent_strategy(
-                reference, opening=config.opening, rounds=config.rounds, seed=self.seed
+                reference,
+                opening=config.opening,
+                rounds=config.rounds,
+                seed=seed,
+                noise=config.noise,
             )
         rng = rng or seeded_random(self.decision_seed(member))
         return self._strategies[side](self.game, self.history_of(member), self.seat_of(member), rng)

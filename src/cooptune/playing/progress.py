@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from cooptune._core.errors import CooptuneError
-from cooptune.models.budget import Usage
 from cooptune.traces.log import logged_traces
 from cooptune.traces.record import Fine, Trace
 
@@ -18,13 +17,9 @@ BROKEN_SHARE = 0.9
 
 @dataclass
 class Tally:
-    """Counts of answers, finish reasons and tokens, by arm."""
+    """Counts of answers and finish reasons, by arm."""
 
     arms: defaultdict[str, Counter[str]] = field(default_factory=partial(defaultdict, Counter))
-    seats: defaultdict[tuple[str, int], Counter[str]] = field(
-        default_factory=partial(defaultdict, Counter)
-    )
-    """The tokens alone, by arm and seat, since each model may have its own price."""
     notes: set[str] = field(default_factory=set)
     """The ids of those that some seat could read."""
     attempts: defaultdict[str, Counter[str]] = field(default_factory=partial(defaultdict, Counter))
@@ -51,18 +46,8 @@ class Tally:
                 refused=int(trace.answer == "refused"),
                 cut_off=int(trace.answer == "invalid" and trace.cut_off),
                 memory_failed=int(bool(trace.memory and trace.memory.failed)),
-                prompt_tokens=trace.prompt_tokens,
-                completion_tokens=trace.completion_tokens,
-                calls=1 if trace.calls is None else trace.calls,
+                unheard=(trace.said or []).count(""),
             )
-            self.seats[trace.arm, trace.seat or 1].update(
-                read=trace.prompt_tokens, written=trace.completion_tokens
-            )
-
-    @property
-    def usage(self) -> Usage:
-        tokens = self.total("prompt_tokens") + self.total("completion_tokens")
-        return Usage(self.total("calls"), tokens)
 
     def total(self, name: str) -> int:
         return sum(counts[name] for counts in self.arms.values())
@@ -126,6 +111,10 @@ class Progress:
     memory_states: dict[str, dict[int, Mapping[str, Any]]] = field(default_factory=dict)
     """The latest, by match and member."""
     tally: Tally = field(default_factory=Tally)
+
+    def needs(self, key: str) -> bool:
+        """Whether a saved reply belongs to a decision that is not in the log yet."""
+        return key.partition("#")[0] not in self.played
 
     @classmethod
     def read(cls, folder: Path) -> "Progress":

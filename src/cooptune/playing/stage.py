@@ -1,8 +1,8 @@
 """`play`: from a config to traces.jsonl."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from cooptune._core import processes
 from cooptune._core.errors import CooptuneError
-from cooptune._core.own_code import Given, announce_code
+from cooptune._core.own_code import Given
 from cooptune._core.progress import progress_bar
 from cooptune._core.settings import refused_changes
 from cooptune._core.storage.folder import (
@@ -25,9 +25,11 @@ from cooptune.games.opponents import opponent_name
 from cooptune.games.stakes import payoff_range
 from cooptune.memory.notes.store import NoteStore
 from cooptune.models.budget import Meter
-from cooptune.models.cost import dollars
+from cooptune.models.config import Price
 from cooptune.models.interface import note_refused
-from cooptune.models.scheduler import ReplyCache, Scheduler, saved_replies, saved_usage
+from cooptune.models.ledger import Usage, open_ledger, spending
+from cooptune.models.scheduler import REPLIES, ReplyCache, Scheduler, saved_replies, saved_usage
+from cooptune.playing.agent import payer
 from cooptune.playing.arms import BASE, ArmConfig
 from cooptune.playing.checks import plan_checks
 from cooptune.playing.config import PlayConfig
@@ -38,14 +40,12 @@ from cooptune.playing.plan import in_series, plan_matches
 from cooptune.playing.players import Players
 from cooptune.playing.progress import Progress
 from cooptune.playing.view import View
-from cooptune.traces.log import TRACES, merge_shards, own_shard, shards
+from cooptune.traces.log import TRACES, logged_traces, merge_shards, own_shard, shards
 
 log = logging.getLogger(__name__)
 
 Config = TypeVar("Config", bound=PlayConfig)
 
-REPLIES = "replies.jsonl"
-"""Replies as they arrive. A trace needs the whole round, so this holds them until then."""
 OUTPUTS = ("traces.*", "replies.*")
 
 
@@ -78,7 +78,6 @@ def play(
 
     `served_from` has the folders of adapters that a server holds, for their training records.
     """
-    announce_code(config.own_code())
     config = as_stored(config, output)
     players = Players(config, served_from)
     chosen_prompt = sorted(config.prompt.model_fields_set)
@@ -178,6 +177,7 @@ def _begin(
 ) -> Manifest:
     earlier = earlier_work(output, manifest, config, OUTPUTS)
     merge_shards(output)
+    open_ledger(output, partial(_spent_before_the_ledger, output))
     if earlier:
         players.resume(earlier.inputs)
         manifest.summary["warnings"] = earlier.summary.get("warnings", [])
@@ -194,18 +194,29 @@ def _begin(
     return manifest
 
 
+def _spent_before_the_ledger(output: Path) -> Iterator[tuple[str, Usage]]:
+    for trace in logged_traces(output):
+        if trace.answer != "scripted":
+            calls = 1 if trace.calls is None else trace.calls
+            usage = Usage(calls, trace.prompt_tokens, trace.completion_tokens)
+            yield payer(trace.arm, trace.seat or 1), usage
+    saved = [output / REPLIES, *shards(output / REPLIES)]
+    yield from saved_usage(saved, Progress.read(output).needs)
+
+
+def _price_for(config: PlayConfig, payer: str) -> Price | None:
+    """A call that is no seat's, such as a probe, is charged at the main model's price."""
+    arm, _, seat = payer.partition("/")
+    return (config.model_in(arm, int(seat)) if seat else config.model).price
+
+
 def _play_share(
     output: Path, config: PlayConfig, matches: list[Match], players: Players, earlier: Progress
 ) -> None:
     """Play this process's share of the matches."""
-
-    def still_needed(key: str) -> bool:
-        return key.partition("#")[0] not in earlier.played
-
     saved = [output / REPLIES, *shards(output / REPLIES)]
-    cache = ReplyCache(own_shard(output / REPLIES), sources=saved, still_needed=still_needed)
-    spent = earlier.tally.usage + saved_usage(saved, still_needed)
-    scheduler = Scheduler(cache, Meter(config.budget, output, spent))
+    cache = ReplyCache(own_shard(output / REPLIES), sources=saved, still_needed=earlier.needs)
+    scheduler = Scheduler(cache, Meter(config.budget, output))
     total = sum(match.decisions for match in matches)
     done = sum(
         key in earlier.played and not match.is_scripted(member)
@@ -236,15 +247,13 @@ def _finish(output: Path, config: PlayConfig, manifest: Manifest, players: Playe
     for path in (output / REPLIES, *shards(output / REPLIES)):
         path.unlink(missing_ok=True)
     tally = Progress.read(output).tally
-    usage = {name: tally.total(name) for name in ("prompt_tokens", "completion_tokens")}
-    _note_warnings(manifest, players)
-    prices = {seat: price for seat in tally.seats if (price := config.model_in(*seat).price)}
-    if prices:
-        manifest.summary["dollars"] = sum(
-            price.of_tokens(**tally.seats[seat]) for seat, price in prices.items()
+    if unheard := tally.total("unheard"):
+        players.warn(
+            f"Of the messages, {unheard:,} were empty, or cut off where they may have been "
+            "thinking, and nobody saw them. Raise talk.max_new_tokens and max_new_tokens."
         )
-    manifest.summary["spent"] = asdict(tally.usage)
-    manifest.summary["usage"] = usage
+    _note_warnings(manifest, players)
+    manifest.summary |= spending(output, partial(_price_for, config))
     # Format version 1 logged attempts, but not which of them were refused.
     if tally.logs_refusals:
         manifest.summary["memory_stages"] = tally.memory_stages()
@@ -257,8 +266,5 @@ def _finish(output: Path, config: PlayConfig, manifest: Manifest, players: Playe
         log.warning(warning)
     manifest.complete = True
     manifest.write(output)
-    log.info("Tokens: %s read, %s written.", *(f"{count:,}" for count in usage.values()))
-    if prices:
-        log.info("At the given prices, that is %s.", dollars(manifest.summary["dollars"]))
     tally.require_mostly_answered()
     tally.require_mostly_valid()

@@ -1,7 +1,6 @@
 """A match as one of its members sees it: its past, and the prompts that it is sent."""
 
 from collections.abc import Iterator
-from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
@@ -27,8 +26,10 @@ class View:
 
     def past(self, ask: Asker, folder: Path) -> Past:
         match, member = self.match, self.member
-        # Notes are kept by seat, and members who share a seat must not share them.
-        own = f"/g{group}" if (group := member // match.game.players) else ""
+        # Notes are kept by seat, and members who share a seat must not share them. A realm sees
+        # the notes of those above it, so the first group too needs one of its own.
+        group = member // match.game.players
+        own = f"/g{group}" if match.partners.groups > 1 else ""
         partner = match.arm if member and match.config.tournament else match.opponent
         return Past(
             game=match.game,
@@ -40,7 +41,7 @@ class View:
             state=match.memory_states.get(member, {}),
             ask=ask,
             prompt=self.prompt,
-            place=Place(folder, match.realm(member) + own, match.id + own, partner),
+            place=Place(folder, match.realm(member) + own, match.id + own * bool(group), partner),
         )
 
     def prompt(self, recollection: Recollection, question: str = "") -> str:
@@ -67,9 +68,7 @@ class View:
 
     def sample_prompt(self, rounds_played: int | None = None) -> str:
         """A stand-in that needs no model: for now, or for after so many rounds."""
-        view = replace(self, match=copy(self.match))
-        if rounds_played is not None:
-            view.match.history = [(0,) * len(self.match.members)] * rounds_played
+        view = self if rounds_played is None else View(self.match.after(rounds_played), self.member)
         past = view.past(cast(Asker, None), Path())
         return view.prompt(preview(past, self.match.memory(self.member)))
 
@@ -91,6 +90,11 @@ class View:
             yield (
                 f"There are {len(match.members)} players in all, and your partners are drawn anew "
                 f"in each round, so the names in the history may stand for others now. {known}"
+            )
+        if match.config.noise and match.config.noise_is_told:
+            yield (
+                f"By accident, any player's move may be replaced by another, with a chance of "
+                f"{100 * match.config.noise:.4g}%. The history shows the moves that were made."
             )
         if match.talk.turns:
             yield (

@@ -7,11 +7,12 @@ from tempfile import TemporaryDirectory
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.hub import HUB_ID
-from cooptune._core.storage.files import read_text
+from cooptune._core.storage.files import read_text, sha256
 from cooptune.models.adapters import find_adapter
 from cooptune.publishing.config import PublishConfig
 from cooptune.publishing.privacy import refuse_private_text
-from cooptune.publishing.staging import CARD, OUR_TAG, STAGED, stage_adapter, stage_dataset
+from cooptune.publishing.staging import CARD, STAGED, stage_adapter, stage_dataset
+from cooptune.publishing.stamp import restamp
 from cooptune.publishing.uploading import upload
 from cooptune.traces.sft import TRAIN
 
@@ -32,15 +33,17 @@ def publish(source: Path, repo_id: str, config: PublishConfig, preview: Path | N
         refuse_private_text(folder)
         if not preview:
             return upload(folder, repo_id, "dataset" if is_dataset else "model", config.public)
-        _clear_earlier_preview(preview)
+        _clear_earlier_preview(preview, folder)
         shutil.copytree(folder, preview, dirs_exist_ok=True)
         return str(preview)
 
 
-def _clear_earlier_preview(folder: Path) -> None:
-    found = list(folder.iterdir()) if folder.exists() else []
-    ours = (folder / CARD).exists() and OUR_TAG in read_text(folder / CARD)
-    if found and not (ours and all(path.name in STAGED for path in found)):
-        raise CooptuneError(f"{folder} holds other files, so it is left alone. Use another folder.")
-    for path in found:
-        path.unlink()
+def _clear_earlier_preview(preview: Path, staged: Path) -> None:
+    present = [path.name for path in preview.iterdir()] if preview.exists() else []
+    if not set(present) <= set(STAGED):
+        raise CooptuneError(
+            f"{preview} holds other files, so it is left alone. Use another folder."
+        )
+    card = read_text(preview / CARD) if CARD in present else ""
+    for name in restamp(staged, str(preview), card, present, lambda name: sha256(preview / name)):
+        (preview / name).unlink()

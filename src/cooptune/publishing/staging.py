@@ -29,7 +29,6 @@ from cooptune.traces.sft import TRAIN, VALIDATION, read_sft
 log = logging.getLogger(__name__)
 
 CARD = "README.md"
-OUR_TAG = "\n- cooptune\n"
 STAGED = (ADAPTER_CONFIG, ADAPTER_WEIGHTS, PLOT, CARD, TRAIN, VALIDATION, *TOKENIZER_FILES)
 
 

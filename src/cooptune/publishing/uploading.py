@@ -1,39 +1,34 @@
 """Sending a staged folder to the Hub, in the place of what we published there before."""
 
-import hashlib
-import logging
-import re
 from pathlib import Path
 
 import httpx2
-from huggingface_hub import HfApi
-from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, OfflineModeIsEnabled
+from huggingface_hub import HfApi, RepoCard
+from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
 
 from cooptune._core.errors import CooptuneError
-from cooptune._core.storage.files import read_text, write_text
-from cooptune.publishing.staging import CARD, OUR_TAG, PLOT, STAGED
-from cooptune.traces.sft import VALIDATION
-
-log = logging.getLogger(__name__)
-
-_STAMP = re.compile(r"\n<!-- cooptune wrote (.*); card (\w+) -->\n")
-"""Ends an uploaded card. It tells a later upload which files are ours, and of any edit."""
+from cooptune._core.storage.files import read_text, sha256
+from cooptune.publishing.staging import CARD
+from cooptune.publishing.stamp import restamp
 
 
 def upload(folder: Path, repo_id: str, kind: str, public: bool) -> str:
-    """Send a staged folder to the Hub, deleting only our own stale files. Returns the URL."""
+    """Send a staged folder to the Hub, replacing only what we put there. Returns the URL."""
     hub = HfApi()
     try:
-        stale = set() if _create(hub, repo_id, kind, public) else _our_files(hub, repo_id, kind)
-        names, card = sorted(path.name for path in folder.iterdir()), read_text(folder / CARD)
-        stamp = f"\n<!-- cooptune wrote {' '.join(names)}; card {_digest(card)} -->\n"
-        write_text(folder / CARD, card + stamp)
+        RepoCard(read_text(folder / CARD)).validate(kind)  # Before there is a repository to leave.
+        if _create(hub, repo_id, kind, public):
+            commit, stale = None, restamp(folder, repo_id, "", (), str)
+        else:
+            commit = hub.repo_info(repo_id, repo_type=kind).sha
+            stale = _restamp_for(hub, folder, repo_id, kind, commit)
         hub.upload_folder(
             repo_id=repo_id,
             repo_type=kind,
             folder_path=folder,
             commit_message="Upload with cooptune",
-            delete_patterns=sorted(stale.difference(names)) or None,
+            delete_patterns=sorted(stale) or None,
+            parent_commit=commit,  # So an edit made meanwhile fails the upload, and stays.
         )
     except HfHubHTTPError as error:
         status = error.response.status_code
@@ -70,23 +65,15 @@ def _create(hub: HfApi, repo_id: str, kind: str, public: bool) -> bool:
     return False
 
 
-def _our_files(hub: HfApi, repo_id: str, kind: str) -> set[str]:
-    """Those of our last upload. Warns if the card is not as that left it."""
-    try:
-        card = read_text(Path(str(hub.hf_hub_download(repo_id, CARD, repo_type=kind))))
-    except EntryNotFoundError:
-        return set()
-    stamp = _STAMP.search(card)
-    if not stamp or stamp[2] != _digest(_STAMP.sub("", card)):
-        log.warning(
-            "The card of %s %s edited on the Hub, and is now replaced. The edit stays in the "
-            "repository's history.",
-            *(repo_id, "was" if stamp else "may have been"),
-        )
-    if stamp:
-        return set(stamp[1].split()) & set(STAGED)
-    return {PLOT, VALIDATION} if OUR_TAG in card else set()
+def _restamp_for(hub: HfApi, folder: Path, repo_id: str, kind: str, commit: str | None) -> set[str]:
+    listed = hub.list_repo_tree(repo_id, repo_type=kind, revision=commit)
+    large_files = {each.path: getattr(each, "lfs", None) for each in listed}
 
+    def fetched(name: str) -> Path:
+        return Path(str(hub.hf_hub_download(repo_id, name, repo_type=kind, revision=commit)))
 
-def _digest(card: str) -> str:
-    return hashlib.sha256(card.encode()).hexdigest()[:12]
+    def hash_of(name: str) -> str:
+        return stored.sha256 if (stored := large_files[name]) else sha256(fetched(name))
+
+    card = read_text(fetched(CARD)) if CARD in large_files else ""
+    return restamp(folder, repo_id, card, large_files, hash_of)

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from cooptune.games.game import Game
 from cooptune.games.labels import LabelScheme
+from cooptune.traces.endings import is_cut_off
 
 Answer = Literal["stated", "forced", "invalid", "refused", "scripted", "unasked"]
 Failure = Literal[
@@ -151,5 +152,16 @@ class Trace(BaseModel):
 
     @property
     def cut_off(self) -> bool:
-        """The reply reached the token limit, in the words of OpenAI, Anthropic or Gemini."""
-        return (self.finish_reason or "").lower() in ("length", "max_tokens")
+        """The reply reached the token limit."""
+        return is_cut_off(self.finish_reason)
+
+
+class ImportedTrace(Trace):
+    """A trace as read from anyone's log, with what mining needs to know of its source."""
+
+    logged_move: str | None = Field(default=None, exclude=True)
+    """The move in the log's own words, which its prompt will have used too."""
+    sample: str | None = Field(default=None, exclude=True)
+    """What tells the same sample in two logs."""
+    turn: Literal["last", "earlier"] | None = Field(default=None, exclude=True)
+    """Its place in its row's chat, if it comes from one."""

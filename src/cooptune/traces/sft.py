@@ -1,5 +1,7 @@
 """The SFT set that mining writes and training reads."""
 
+import hashlib
+import json
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,8 @@ from cooptune.traces.own_labels import BRACKETED_WORD
 
 TRAIN = "train.jsonl"
 VALIDATION = "validation.jsonl"
+ORIGIN = ("match", "seat", "round", "payoff")
+"""The fields that a row keeps of its trace."""
 
 
 def any_move(reply: str) -> str | None:
@@ -39,6 +43,10 @@ class SftRow(BaseModel):
     """A generated decision with no history yet."""
     steps: list[tuple[str, str]] = []
     """The named parts of scripted reasoning, which training can check one by one."""
+    match: str | None = None
+    seat: int | None = None
+    round: int | None = None
+    payoff: float | None = None
 
     @property
     def response(self) -> str:
@@ -84,6 +92,12 @@ def read_sft(path: Path) -> list[SftRow]:
                 f"{path}, line {number}: {first_problem(error)}. Mend or delete that line."
             ) from None
     return rows
+
+
+def digest_without_origin(path: Path) -> str:
+    """The hash that a file of these rows had before format version 3 gave them their origin."""
+    rows = ({k: v for k, v in row.record().items() if k not in ORIGIN} for row in read_sft(path))
+    return hashlib.sha256("".join(json.dumps(row) + "\n" for row in rows).encode()).hexdigest()
 
 
 def first_problem(error: ValidationError) -> str:

@@ -10,6 +10,25 @@ _START = re.compile(
 _END = re.compile(
     r"(?i:</(?:think|thinking|reasoning)>|\[/THINK\])|<\|channel\|>final<\|message\|>|assistantfinal"
 )
+_END_TOKEN = re.compile(r"(?:<[|\uff5c][^<>]{1,30}[|\uff5c]>|</s>|<(?:eos|pad|end_of_turn)>)\s*$")
+
+
+def without_end_tokens(reply: str) -> str:
+    """A reply without the end-of-turn and padding tokens that a decoder may leave after it."""
+    end = len(reply)
+    while found := _END_TOKEN.search(reply, max(0, end - 60), end):
+        end = found.start()
+    return reply[:end]
+
+
+def ends_thinking(reply: str) -> bool:
+    """Whether a reply marks the end of some thinking, so that what follows is known to be said."""
+    return _END.search(reply) is not None
+
+
+def is_still_thinking(reply: str) -> bool:
+    """Whether a reply began with thinking, and never ended that."""
+    return _START.match(reply) is not None and not ends_thinking(reply)
 
 
 def with_thinking(thought: str, answer: str) -> str:
@@ -19,5 +38,4 @@ def with_thinking(thought: str, answer: str) -> str:
 
 def without_thinking(reply: str) -> str:
     """What the model said aloud. Thinking that never ended leaves nothing after its start."""
-    said = _START.split(_END.split(reply)[-1])[0]
-    return said.removesuffix("<|return|>").removesuffix("<|end|>")
+    return without_end_tokens(_START.split(_END.split(reply)[-1])[0])

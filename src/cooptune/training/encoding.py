@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from cooptune.models.interface import Message
 from cooptune.models.local.chat import ChatFormat
 from cooptune.prompts.writing import HISTORY_LINE
 from cooptune.traces.sft import SftRow
@@ -57,7 +58,15 @@ def _shortened(row: SftRow, chat: ChatFormat, room: int) -> list[int] | None:
         least = bisect_left(range(cuts), True, key=lambda cut: len(ids_after(cut)) <= room)
         return ids_after(least)
 
-    *earlier, last = row.prompt
+    def without_turns(exchanges: int) -> list[Message]:
+        system = [message for message in row.prompt[:1] if message["role"] == "system"]
+        return system + row.prompt[starts[exchanges] :] if exchanges else row.prompt
+
+    # A chat loses its oldest exchanges whole, so that its roles still alternate.
+    starts = [place for place, message in enumerate(row.prompt) if message["role"] == "user"]
+    if ids := least_cut(len(starts), lambda cut: chat.prompt_ids(without_turns(cut))):
+        return ids
+    *earlier, last = shortest = without_turns(max(len(starts) - 1, 0))
     if row.rendered:
         lines = len(HISTORY_LINE.findall(last["content"]))
 
@@ -70,9 +79,9 @@ def _shortened(row: SftRow, chat: ChatFormat, room: int) -> list[int] | None:
 
     def without_start(characters: int) -> list[int]:
         messages = []
-        for message in row.prompt:
+        for message in shortest:
             messages.append({**message, "content": message["content"][characters:]})
             characters = max(0, characters - len(message["content"]))
         return chat.prompt_ids(messages)
 
-    return least_cut(sum(len(message["content"]) for message in row.prompt), without_start)
+    return least_cut(sum(len(message["content"]) for message in shortest), without_start)

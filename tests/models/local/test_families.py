@@ -1,5 +1,8 @@
 """Train, play and export each family of chat models."""
 
+import shutil
+from importlib.resources import files
+
 import pytest
 import torch
 from families import FAMILIES, SAID, byte_tokenizer, save_family
@@ -155,3 +158,14 @@ def test_a_seats_adapter_brings_its_template_values_and_two_sets_are_refused(tmp
     arms = {"on": {"adapter": thinking}, "off": {"adapter": plain}}
     with pytest.raises(CooptuneError, match=r"different model\.chat_template_kwargs"):
         cooptune.play(tmp_path / "both", arms=arms, **settings)
+
+
+def test_a_model_that_also_has_mistrals_own_tokenizer_file_plays(tmp_path, tiny):
+    both = shutil.copytree(tiny, tmp_path / "both")
+    shutil.copy(files("mistral_common") / "data/tekken_240718.json", both / "tekken.json")
+    settings = {"games": "trust", "history": 1, "rounds": 1, "seeds": 1, "max_new_tokens": 3}
+    plain, beside = (
+        cooptune.play(tmp_path / name, model=exact(folder), **settings).traces["response"].tolist()
+        for name, folder in (("a", tiny), ("b", both))
+    )
+    assert plain == beside

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import torch
-from helpers import by_id, exact, moves_in, read_jsonl, run_usage, save_tiny_model, write_jsonl
+from helpers import by_id, exact, moves_in, read_jsonl, run_usage, save_tiny_model
 from peft import LoraConfig, PeftModel, PromptTuningConfig, get_peft_model
 from safetensors.torch import load_file, save_file
 from scripted_server import ChatServer
@@ -224,20 +224,8 @@ def test_a_manifest_chooses_no_host_key_tracker_or_file(tmp_path, tiny, adapter,
     chosen = {"judge": {"model": {"base_url": "http://localhost:1/v1"}}}
     plan = plan_training(load_study("controls", settings | {"mine": chosen}))["random"]
     judge, training = plan.mining.judge.model, plan.seeds[0]
-    assert (judge.base_url, judge.api_key_env) == (["http://localhost:1/v1"], "OPENAI_API_KEY")
+    assert (judge.base_url, judge.api_key_env) == (["http://localhost:1/v1"], None)
     assert (training.model.base_url, training.report_to) == ([], [])
     assert plan.mining.prompt.template is None and not judge.extra_body
     private.unlink()
     assert cooptune.publish(own, "me/tuned", preview=tmp_path / "card")
-
-
-@pytest.mark.parametrize("dry_run", [[], ["--dry-run"]])
-@pytest.mark.parametrize("kind", ["study", "run"])
-def test_a_file_that_runs_code_says_so_first(tmp_path, tiny, command, kind, dry_run):
-    (code := tmp_path / "mine.py").write_text("raise ImportError('it ran')")
-    played = {"arms": {"own": {"memory": {"policy": f"{code}:recall"}}}}
-    settings = played if kind == "study" else {"traces": "starter", "eval": played}
-    path = write_jsonl(tmp_path / "theirs.yaml", [settings | {"model": exact(tiny)}])
-    said = command(kind, path, "-o", tmp_path / "out", *dry_run).err
-    assert said.startswith(f"Warning: This runs the Python code in {code}:recall")
-    assert ("it ran" in said) != bool(dry_run)

@@ -264,3 +264,26 @@ def test_the_report_gives_the_sampling_that_extra_fields_chose(tmp_path):
     page = cooptune.report(tmp_path, export=False).joinpath("report.html").read_text("utf-8")
     assert "temperature 0.1 and top-p 1.0, with at most (the server’s default) new" in page
     assert "also set top_k=5" in page
+
+
+def test_ollama_is_asked_through_its_own_api_which_takes_top_k(tmp_path):
+    """The answers are as Ollama 0.24 gives them."""
+    bodies = []
+
+    def ollama(request, body):
+        if request.path == "/api/chat":
+            bodies.append(json.loads(body))
+            said = {"role": "assistant", "content": "[A0]", "thinking": "Hm."}
+            counts = {"prompt_eval_count": 13, "eval_count": 2}
+            return 200, {"message": said, "done": True, "done_reason": "stop", **counts}, {}
+        listing = {"data": [{"id": "smol:latest", "owned_by": "library"}]}
+        return 200, {"/v1/models": listing, "/api/version": {"version": "0.24.0"}}[request.path], {}
+
+    with serving(ollama) as url:
+        model = {"name": "smol", "base_url": f"{url}/v1", "extra_body": {"reasoning_effort": "low"}}
+        made = cooptune.generate(tmp_path, teacher=model, count=1, max_new_tokens=9)
+    (body,) = bodies
+    assert (body["think"], body["stream"]) == ("low", False)
+    assert {"top_k": 0, "top_p": 1, "min_p": 0, "num_predict": 9}.items() <= body["options"].items()
+    assert made.table["response"][0] == "<think>\nHm.\n</think>\n[A0]"
+    assert made.manifest.summary["spent"] == {"calls": 1, "tokens": 15}

@@ -14,6 +14,8 @@ class Spending(TypedDict, total=False):
 
     spent: dict[str, int]
     """The `calls` and `tokens` that count against a budget."""
+    usage: dict[str, int]
+    """Those tokens, as `prompt_tokens` and `completion_tokens`."""
     dollars: float
     """At the prices that were given, if any."""
     refused_settings: list[str]
@@ -59,8 +61,6 @@ class PlaySummary(Common, total=False):
     """The prompt settings that the user gave, and no adapter."""
     needs_python: bool
     """It was given a function or a loaded model, so no command can resume it."""
-    usage: dict[str, int]
-    """All `prompt_tokens` and `completion_tokens`."""
     memory_warnings: list[str]
     memory_stages: list[dict[str, Any]]
     """For each `arm` and `stage` of a memory policy: its `attempts`, and how many were `valid`."""

@@ -3,8 +3,8 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -25,11 +25,13 @@ from cooptune.memory.systems.registry import open_system, require_ready
 from cooptune.memory.systems.verbatim import Everything, MemoryBank, NaiveRag
 from cooptune.models.budget import Meter
 from cooptune.models.config import ModelConfig
-from cooptune.models.hosts import host_of
+from cooptune.models.hosts import host_of, started
 from cooptune.models.interface import Model, Request, note_refused
+from cooptune.models.ledger import open_ledger, spending
 from cooptune.models.scheduler import ReplyCache, Scheduler, Task, saved_usage
 
 CALLS = "calls.jsonl"
+JUDGE = "judge"
 
 
 def run_grid(
@@ -47,10 +49,13 @@ def run_grid(
     with exclusive(output):
         earlier_work(output, manifest, config, (CALLS,))
         manifest.write(output)
+        open_ledger(output, lambda: saved_usage([output / CALLS]))
         run = _Run(benchmark, config, output)
         answers = run.answered(items)
         run.mark(answers)
         manifest.summary["warnings"] = note_refused(manifest.summary, run.refused_settings)
+        prices = {"": config.model.price, JUDGE: config.judge and config.judge.price}
+        manifest.summary |= spending(output, lambda payer: prices[payer])
         path = write_results(output, manifest, benchmark, answers)
         manifest.complete = True
         manifest.write(output)
@@ -81,7 +86,7 @@ class _Run:
 
     def answered(self, items: Sequence[Item]) -> list[Answer]:
         config = self.config
-        with self._started(config.model) as model:
+        with self._started(config.model, "model") as model:
             recalled = [
                 Recalled(item, name, self._asker(model, item, name, config.system, item.exchanges))
                 for item in items
@@ -105,7 +110,7 @@ class _Run:
         # A loaded model's name does not tell its weights.
         weights = [host_of(judge).revision] if judge.is_loaded else []
         identity = [judge.name, *judge.reply_settings, *weights]
-        with self._started(judge) as model:
+        with self._started(judge, JUDGE) as model:
             # The same answer to the same row is judged once, whichever cells gave it.
             alike: defaultdict[tuple[str, str], list[Answer]] = defaultdict(list)
             for each in answers:
@@ -114,6 +119,7 @@ class _Run:
             for first, *others in alike.values():
                 item = first.item
                 first.judging = self._asker(model, item, *identity, item.gold, first.text)
+                first.judging.like = replace(first.judging.like, payer=JUDGE)
                 tasks.append(self._mark(first.judging, first, *others))
             self._run_all("Judging", "answers", tasks)
 
@@ -159,15 +165,14 @@ class _Run:
             each.mark = mark
 
     @contextmanager
-    def _started(self, config: ModelConfig) -> Iterator[Model]:
-        with closing(host_of(config).start()) as model:
+    def _started(self, config: ModelConfig, section: str) -> Iterator[Model]:
+        with started(config, section) as model:
             yield model
         self.refused_settings |= model.refused_settings()
 
     def _run_all(self, title: str, unit: str, tasks: Sequence[Task[None]]) -> None:
-        calls = self.output / CALLS
-        meter = Meter(self.config.budget, self.output, saved_usage([calls]))
-        scheduler = Scheduler(ReplyCache(calls), meter)
+        meter = Meter(self.config.budget, self.output)
+        scheduler = Scheduler(ReplyCache(self.output / CALLS), meter)
         with progress_bar(title, len(tasks), unit) as bar:
 
             def counted(task: Task[None]) -> Task[None]:

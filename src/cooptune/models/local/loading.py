@@ -44,6 +44,9 @@ log = logging.getLogger(__name__)
 # peft imports bitsandbytes, which on some CPUs warns of a 4-bit kernel that we never use.
 logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
 
+# With mistral-common installed, transformers prefers its tokenizer, which has no chat template.
+TOKENIZER_OPTIONS = {"trust_remote_code": False, "mistral_format": False}
+
 
 class BaseCheckpoint:
     """A base model on the Hub or on disk. Each part is fetched when it is first needed."""
@@ -110,7 +113,7 @@ class BaseCheckpoint:
 
     @cached_property
     def chat(self) -> ChatFormat:
-        return self._chat_format(self._fetch(AutoTokenizer, trust_remote_code=False))
+        return self._chat_format(self._fetch(AutoTokenizer, **TOKENIZER_OPTIONS))
 
     def chat_of(self, adapter: Path) -> ChatFormat:
         """With the adapter's own tokenizer or chat template, if it brings one."""
@@ -127,7 +130,7 @@ class BaseCheckpoint:
             for path in files:
                 shutil.copyfile(path, Path(scratch, path.name))
             try:
-                tokenizer = AutoTokenizer.from_pretrained(scratch, trust_remote_code=False)
+                tokenizer = AutoTokenizer.from_pretrained(scratch, **TOKENIZER_OPTIONS)
             except (OSError, ValueError) as error:
                 raise explain_download("tokenizer of", str(adapter), error) from None
         tokenizer.chat_template = tokenizer.chat_template or self.chat.tokenizer.chat_template

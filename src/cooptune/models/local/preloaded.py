@@ -16,7 +16,7 @@ from cooptune._core.own_code import GIVEN_PREFIX, Given
 from cooptune.models.adapters import is_plain_lora
 from cooptune.models.config import LOADED, ModelConfig
 from cooptune.models.local.chat import ChatFormat
-from cooptune.models.local.loading import BaseCheckpoint
+from cooptune.models.local.loading import TOKENIZER_OPTIONS, BaseCheckpoint
 from cooptune.models.local.machine import model_class, takes_fast_paths
 
 SUMMED_TOGETHER = 1 << 22
@@ -83,7 +83,7 @@ class PreloadedBase(BaseCheckpoint):
             return self._chat_format(copy.deepcopy(self._tokenizer))  # Training sets its padding.
         if not self._model.name_or_path:
             raise CooptuneError("The loaded model does not say where it is from. Give `tokenizer`.")
-        return self._chat_format(self._fetch(AutoTokenizer, trust_remote_code=False))
+        return self._chat_format(self._fetch(AutoTokenizer, **TOKENIZER_OPTIONS))
 
     def _generation_config(self) -> Any:
         return self._model.generation_config

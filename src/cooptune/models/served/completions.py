@@ -1,39 +1,46 @@
 """Reading a server's chat completion."""
 
+import re
 from typing import Any
 
-from cooptune.models.interface import Reply
-from cooptune.traces.thinking import with_thinking
+from cooptune.models.interface import CUT_OFF, Reply
+from cooptune.traces.endings import is_cut_off, is_filtered
+from cooptune.traces.thinking import with_thinking, without_end_tokens
 
 _THINKING_FIELDS = ("reasoning", "reasoning_content", "thinking")
 
 
-def refusal(said: str, prompt_tokens: int = 0) -> Reply:
+def refusal(said: str, prompt_tokens: int = 0, completion_tokens: int = 0) -> Reply:
     """The reply for a prompt that the server would not answer, with what it said."""
-    return Reply("", "refused", prompt_tokens, refusal=" ".join(said.split())[:300] or "no reason")
+    words = " ".join(said.split())[:300] or "no reason"
+    return Reply("", "refused", prompt_tokens, completion_tokens, refusal=words)
+
+
+def only_its_cost(answer: Any) -> Reply:
+    """A reply with no text, and the tokens that any answer says it took."""
+    return Reply("", "", *_tokens(answer.get("usage") if isinstance(answer, dict) else None))
 
 
 def read_completion(answer: Any) -> Reply | None:
     """The reply in a server's answer. None if that is broken, or the server gave up on it."""
     try:
-        choice = answer["choices"][0]
-        message, finish_reason = choice["message"], choice.get("finish_reason") or "stop"
-        read, written = _tokens(answer.get("usage"))
-        if message.get("refusal") or finish_reason in ("content_filter", "refusal"):
-            return refusal(message.get("refusal") or finish_reason, read)
+        choice, (read, written) = answer["choices"][0], _tokens(answer.get("usage"))
+        reason = choice.get("finish_reason") or "stop"
+        # Gemini sends no message at all for a prompt that it filtered.
+        if (said := (choice.get("message") or {}).get("refusal")) or is_filtered(reason):
+            return refusal(said or reason, read, written)
+        message = choice["message"]
         text = _text(message.get("content")).strip()
         thoughts = [_text(message.get(name)) for name in _THINKING_FIELDS]
         thoughts.append(_text(message.get("content"), "thinking"))
         text = with_thinking(next(filter(str.strip, thoughts), "").strip(), text)
     except (LookupError, TypeError, AttributeError):
         return None
-    if finish_reason in ("abort", "error", "insufficient_system_resource"):
+    if reason in ("abort", "error", "insufficient_system_resource", "cancelled"):
         return None
     # Half an emoji, from a reply cut short, could be neither logged nor sent back.
-    text = text.encode(errors="replace").decode()
-    return Reply(
-        text, "length" if finish_reason == "model_length" else finish_reason, read, written
-    )
+    text = re.sub("[\ud800-\udfff]", "?", without_end_tokens(text))
+    return Reply(text, CUT_OFF if is_cut_off(reason) else reason, read, written)
 
 
 def _text(content: Any, kind: str = "text") -> str:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 from typing import Any
@@ -33,6 +33,10 @@ class Dialect:
             schema = {"name": "answer", "schema": request.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
         return body
+
+    def post(self, call: Callable[[str, Any], Any], url: str, body: dict[str, Any]) -> Any:
+        """Send a body, and return the answer as a chat completion."""
+        return call(f"{url}/chat/completions", body)
 
 
 def _uncut(request: Request) -> dict[str, Any]:
@@ -74,6 +78,35 @@ class Sglang(Vllm):
 
     def _held_to(self, replies: Sequence[str]) -> dict[str, Any]:
         return {"regex": f"({'|'.join(map(re.escape, replies))})"}
+
+
+class Ollama(Dialect):
+    """How to talk to Ollama. Its OpenAI endpoint ignores `top_k`, so its own API is used."""
+
+    def body(self, request: Request) -> dict[str, Any]:
+        return super().body(request) | _uncut(request) | {"top_k": 0, "repeat_penalty": 1.0}
+
+    def post(self, call: Callable[[str, Any], Any], url: str, body: dict[str, Any]) -> Any:
+        options = dict(body)
+        not_options: list[str] = ["model", "messages", "think", "keep_alive"]
+        own = {key: options.pop(key) for key in not_options if key in options}
+        if effort := options.pop("reasoning_effort", None):
+            own["think"] = effort != "none" and effort
+        if form := options.pop("response_format", None):
+            own["format"] = form["json_schema"]["schema"] if "json_schema" in form else "json"
+        options["num_predict"] = options.pop("max_tokens", options.get("max_completion_tokens"))
+        root = url.removesuffix("/v1")
+        answer = call(f"{root}/api/chat", own | {"stream": False, "options": options})
+        if not isinstance(answer, dict):
+            return answer
+        reason = answer.get("done_reason") if answer.get("done") else "abort"
+        return {
+            "choices": [{"message": answer.get("message"), "finish_reason": reason}],
+            "usage": {
+                "prompt_tokens": answer.get("prompt_eval_count"),
+                "completion_tokens": answer.get("eval_count"),
+            },
+        }
 
 
 @dataclass

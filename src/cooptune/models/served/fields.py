@@ -42,17 +42,11 @@ class Fields:
         return {name for (name, _), form in self._forms.items() if not form}
 
     def adapt(self, wanted: Body) -> Body:
-        body: Body = {}
-        for name, value in wanted.items():
-            if (key := _key(name, value)) not in self._forms:
-                body[name] = value
-            elif form := self._forms[key]:
-                body = form(value) | body
-        return body
+        return _adapted(wanted, self._forms)
 
     def learn(self, wanted: Body, accepts: Callable[[Body], bool], since: int) -> bool:
         """After a refusal, find a form of `wanted` that the server accepts. True if it did so, or
-        another call has done so since there were `since` lessons. False if no field is to blame."""
+        another call has done so since there were `since` lessons. False if it accepts none."""
         with self._lock:
             if self.lessons > since:
                 return True
@@ -75,10 +69,26 @@ class Fields:
                     found[key] = None
             if not found or not accepts(body):
                 return False
+            # An outage may have begun or ended among the trials. A field is to blame only if it
+            # is refused again, now that the server is known to answer.
+            for key in list(found):
+                others = {other: form for other, form in found.items() if other != key}
+                if accepts(_adapted(wanted, self._forms | others)):
+                    found = others
             self._forms = self._forms | found
             if refused := [name for (name, _), form in found.items() if not form]:
                 log.warning("The server refuses %s, so its own defaults apply.", ", ".join(refused))
             return True
+
+
+def _adapted(wanted: Body, forms: dict[_Key, _Form | None]) -> Body:
+    body: Body = {}
+    for name, value in wanted.items():
+        if (key := _key(name, value)) not in forms:
+            body[name] = value
+        elif form := forms[key]:
+            body = form(value) | body
+    return body
 
 
 def _key(name: str, value: Any) -> _Key:

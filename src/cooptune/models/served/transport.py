@@ -2,41 +2,47 @@
 
 import json
 import logging
-import os
 import re
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from email.utils import parsedate_to_datetime
 from random import uniform
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx2
+import tenacity
 
 from cooptune._core.errors import CooptuneError
 from cooptune.models.config import ModelConfig
 from cooptune.models.interface import Unreachable
+from cooptune.models.served.keys import headers_for, key_for
 
 log = logging.getLogger(__name__)
 
-LONGEST_BACKOFF = 30
+T = TypeVar("T")
+
+_AFTER_A_FAILURE = tenacity.wait_exponential(multiplier=0.5, max=30)
+_AFTER_A_BLANK = tenacity.wait_exponential(multiplier=0.1, max=8)
+LARGEST_ANSWER = 50_000_000
+"""Bytes, once unpacked."""
 LONGEST_WAIT = 24 * 3600
 """Seconds. A server that asks for more is taken to have refused."""
 _WORTH_SHOWING = 1
-_OPENAI_ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 _MESSAGE_KEYS = ("error", "message", "detail", "loc", "msg", "metadata", "raw")
 
 
 class HttpFailure(Exception):
     """An error that a server sent."""
 
-    def __init__(self, status: int, said: str, body: str, wait: float | None) -> None:
+    def __init__(self, status: int, said: str, answer: Any, wait: float | None) -> None:
         super().__init__(status, said)
         self.status = status
         self.said = said
         """The server's message, short enough to show, and with no part of the key."""
-        self.body = body
+        self.answer = answer
         """All of it, with its codes. It may quote the key, so it is searched and never shown."""
         self.wait = wait
         """The seconds that it asked us to wait."""
@@ -47,58 +53,56 @@ class HttpFailure(Exception):
         return passing and (self.wait or 0) <= LONGEST_WAIT
 
 
+class Unusable(CooptuneError):
+    """A server answered, but with nothing that can be used. Another try may do better."""
+
+
 class Transport:
     """The HTTP client for one server. It holds the key, which it keeps out of every message."""
 
     def __init__(self, config: ModelConfig, url: str) -> None:
-        self._url, self._timeout = url, config.timeout
-        self._key = os.environ.get(config.api_key_env, "").strip()
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise CooptuneError(f"{config.api_key_env} holds characters that no key has. Reset it.")
-        headers = {
-            name: value for name, env in _OPENAI_ACCOUNT.items() if (value := os.getenv(env))
-        }
+        self._url, self._timeout, self._retries = url, config.timeout, config.retries
+        self._key = key_for(config, url)
         self._client = httpx2.Client(
-            headers={"Authorization": f"Bearer {self._key or 'none'}", **headers},
+            headers=headers_for(config, url),
             timeout=config.timeout,
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
-            follow_redirects=True,
+            follow_redirects=True,  # httpx drops the key where one leads to another host.
         )
-        self._closed = threading.Event()
+        self._stopped = threading.Event()
         self._lock = threading.Lock()
         self._not_before = 0.0
         """A wait that one call was told of holds for all."""
         self._shown_until = 0.0
 
-    def call(self, url: str, body: Any = None, *, retries: int, reconnect: bool = True) -> Any:
-        """POST `body`, or GET with none. Returns the answer's JSON, or else its text."""
-        attempt = 0
-        while True:
-            while (pause := self._not_before - time.monotonic()) > 0:
-                self._sleep(pause)
-            backoff = min(0.5 * 2 ** min(attempt, 10), LONGEST_BACKOFF) * uniform(0.75, 1)
-            try:
-                return self._once(url, body)
-            except HttpFailure as failure:
-                if attempt >= retries or not failure.may_pass:
-                    raise
-                cause = f"answered HTTP {failure.status} ({failure.said})"
-                if failure.wait:
-                    self._not_before = max(self._not_before, time.monotonic() + failure.wait)
-                self._wait(failure.wait or backoff, cause)
-            except httpx2.RequestError as error:
-                what = (
-                    "timed out" if isinstance(error, httpx2.TimeoutException) else "no connection"
-                )
-                if attempt >= (retries if reconnect else 1):
-                    raise Unreachable(
-                        f"No answer from {self._url} ({what}). Check that the server is running "
-                        "there, then run the same command to resume."
-                    ) from None
-                self._wait(backoff, f"did not answer ({what})")
-            attempt += 1
+    def retrying(self, attempt: Callable[[], T], *, reconnect: bool = True) -> T:
+        """Make an attempt again after each failure that may pass, up to `model.retries` times."""
 
-    def _once(self, url: str, body: Any) -> Any:
+        def is_last(state: tenacity.RetryCallState) -> bool:
+            is_lost = isinstance(_failure_in(state), httpx2.RequestError)
+            return state.attempt_number > (1 if is_lost and not reconnect else self._retries)
+
+        retry = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_may_pass),
+            stop=is_last,
+            wait=_seconds_to_wait,
+            before_sleep=self._announce,
+            sleep=self._sleep,
+            reraise=True,
+        )
+        try:
+            return retry(attempt)
+        except httpx2.RequestError as error:
+            raise Unreachable(
+                f"No answer from {self._url} ({_in_words(error)}). Check that the server is "
+                "running there, then run the same command to resume."
+            ) from None
+
+    def call(self, url: str, body: Any = None) -> Any:
+        """POST `body` once, or GET with none. Returns the answer's JSON, or else its text."""
+        self._sleep(0)
+        while (pause := self._not_before - time.monotonic()) > 0:
+            self._sleep(pause)
         deadline, content = time.monotonic() + self._timeout, bytearray()
         with self._client.stream("GET" if body is None else "POST", url, json=body) as response:
             for chunk in response.iter_bytes():
@@ -106,7 +110,9 @@ class Transport:
                 if time.monotonic() > deadline:
                     raise httpx2.ReadTimeout("the reply took too long")
                 content += chunk
-        answer: Any = content.decode(errors="replace")
+                if len(content) > LARGEST_ANSWER:
+                    raise CooptuneError(f"{self._url} sent over {LARGEST_ANSWER:,} bytes at once.")
+        answer: Any = httpx2.Response(response.status_code, content=bytes(content)).text
         with suppress(ValueError):
             answer = json.loads(answer)
         status, error = response.status_code, answer
@@ -117,7 +123,7 @@ class Transport:
             status = code if isinstance(code, int) and 400 <= code < 600 else 502
         said = " ".join(self._without_key(_own_words(error)).split())[:300].rstrip(".")
         wait = _retry_after(response.headers.get("Retry-After", ""))
-        raise HttpFailure(status, said or "no message", str(error), wait)
+        raise HttpFailure(status, said or "no message", answer, wait)
 
     def _without_key(self, text: str) -> str:
         """Hosts quote a wrong key whole, or its two ends with stars between."""
@@ -133,22 +139,53 @@ class Transport:
         whole = re.escape(self._key) if self._key[8:] else rf"(?<!\w){re.escape(self._key)}(?!\w)"
         return re.sub(r"[\w*-]+", hidden, re.sub(whole, "[key]", text))
 
-    def _wait(self, seconds: float, cause: str) -> None:
+    def _announce(self, state: tenacity.RetryCallState) -> None:
+        failure, seconds = _failure_in(state), state.upcoming_sleep
         with self._lock:  # Many calls meet one bad spell, and it is shown once.
             end = time.monotonic() + seconds
+            if isinstance(failure, HttpFailure) and failure.wait:
+                self._not_before = max(self._not_before, end)
             if seconds >= _WORTH_SHOWING and end > self._shown_until + seconds / 2:
                 self._shown_until = end
-                length = timedelta(seconds=round(seconds))
-                log.warning("%s %s. Waiting %s before the next try.", self._url, cause, length)
-        self._sleep(seconds)
+                cause, length = _in_words(failure), timedelta(seconds=round(seconds))
+                log.warning("%s: %s. Waiting %s before the next try.", self._url, cause, length)
 
     def _sleep(self, seconds: float) -> None:
-        if self._closed.wait(seconds):
+        if self._stopped.wait(seconds):
             raise Unreachable(f"The run stopped while it waited for {self._url}.")
 
+    def stop(self) -> None:
+        """Begin no further call. Those in flight go on."""
+        self._stopped.set()
+
     def close(self) -> None:
-        self._closed.set()
         self._client.close()
+
+
+def _failure_in(state: tenacity.RetryCallState) -> BaseException | None:
+    return state.outcome.exception() if state.outcome else None
+
+
+def _may_pass(failure: BaseException) -> bool:
+    if isinstance(failure, HttpFailure):
+        return failure.may_pass
+    return isinstance(failure, httpx2.RequestError | Unusable)
+
+
+def _seconds_to_wait(state: tenacity.RetryCallState) -> float:
+    failure = _failure_in(state)
+    if isinstance(failure, HttpFailure) and failure.wait:
+        return failure.wait
+    backoff = _AFTER_A_BLANK if isinstance(failure, Unusable) else _AFTER_A_FAILURE
+    return backoff(state) * uniform(0.75, 1)
+
+
+def _in_words(failure: BaseException | None) -> str:
+    if isinstance(failure, HttpFailure):
+        return f"HTTP {failure.status} ({failure.said})"
+    if isinstance(failure, Unusable):
+        return "an empty or unfinished reply"
+    return "timed out" if isinstance(failure, httpx2.TimeoutException) else "no connection"
 
 
 def _error_inside(answer: Any) -> Any:

@@ -13,6 +13,10 @@ from cooptune._core.yaml_settings import read_bundled
 from cooptune.analysis.eval_config import EvalConfig
 from cooptune.games.game import Name
 from cooptune.games.opponents import prepared_name
+from cooptune.generating.config import GenerateConfig
+from cooptune.generating.teachers import own_teachers
+from cooptune.mining.config import SCORERS, ScoreConfig
+from cooptune.pipelines.consent import require_consent
 
 TrainingSeeds = Annotated[int, Field(ge=1, le=1000)]
 
@@ -58,6 +62,16 @@ class StudyConfig(EvalConfig):
     """Adapters to train for each of them."""
     fingerprint: Fingerprint | None = None
 
+    def own_code(self) -> list[str]:
+        """The strategies, memory policies, teachers and scorers that are the user's own code."""
+        code = super().own_code()
+        for arm in filter(None, self.trained.values()):
+            scorer = merge(self.mine, arm.mine).get("scorer", SCORERS[0])
+            code += ScoreConfig.build({"scorer": scorer}).own_code()
+            if teacher := merge(self.generate, arm.generate).get("teacher"):
+                code += own_teachers(GenerateConfig.build({"teacher": teacher}).teacher)
+        return code
+
     def evaluation(self) -> EvalConfig:
         # Only what was set, since an adapter's own prompt settings fill in the rest.
         names = self.model_fields_set & set(EvalConfig.model_fields)
@@ -70,7 +84,10 @@ class StudyConfig(EvalConfig):
         return EvalConfig.build(values)
 
 
-def load_study(name: str | Path, overrides: Mapping[str, Any]) -> StudyConfig:
+def load_study(name: str | Path, overrides: Mapping[str, Any], trust: bool = False) -> StudyConfig:
     """A bundled study or a file, with `overrides` laid over it."""
     values = merge(read_bundled("study", name, CONFIGS / "studies"), overrides)
-    return StudyConfig.build(values, str(name))
+    study = StudyConfig.build(values, str(name))
+    if not trust:
+        require_consent(name, values, study.own_code(), overrides)
+    return study

@@ -41,7 +41,8 @@ def as_begun(settings: TrainConfig, folder: Path) -> TrainConfig:
 def inherited_mining(given: Manifest, chosen: dict[str, Any]) -> dict[str, Any]:
     """The mining settings of a given adapter. The user's own, `chosen`, will be laid over them."""
     config = dict((given.summary["mining"] or {})["config"])
-    config |= {"prompt": from_record(config.get("prompt", {})), "budget": {}, "requests": []}
+    config |= {"prompt": from_record(config.get("prompt", {})), "budget": {}}
+    config |= {"requests": [], "join": None}
     if config.get("scorer", "lexicon") not in SCORERS and "scorer" not in chosen:
         raise CooptuneError(
             "The adapter's traces were mined with its author's own scorer, and a manifest may not "

@@ -3,19 +3,16 @@
 import logging
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 from cooptune._core import processes
 from cooptune._core.errors import CooptuneError
-from cooptune._core.own_code import announce_code
 from cooptune._core.settings import merge
 from cooptune._core.storage.files import sha256
 from cooptune._core.storage.folder import Manifest
 from cooptune.analysis.eval_config import EvalConfig
 from cooptune.generating.config import GenerateConfig
 from cooptune.generating.stage import generate
-from cooptune.generating.teachers import own_teachers
 from cooptune.mining.config import MineConfig
 from cooptune.mining.stage import mine
 from cooptune.models.budget import shared_by_stages
@@ -26,7 +23,7 @@ from cooptune.playing.arms import ADAPTER, ArmConfig
 from cooptune.playing.plan import plan_matches
 from cooptune.playing.players import Players
 from cooptune.traces.importers.sources import ONE_TABLE, ONE_TABLE_FILES, STARTER
-from cooptune.traces.sft import TRAIN
+from cooptune.traces.sft import TRAIN, digest_without_origin
 from cooptune.training.config import TrainConfig
 from cooptune.training.stage import check_machine, train
 
@@ -145,9 +142,6 @@ def _run_stages(study: StudyConfig, output: Path) -> Path:
 
     plans = plan_training(study)
     config = planned_evaluation(study, plans)
-    teachers = (own_teachers(plan.generating.teacher) for plan in plans.values() if plan.generating)
-    scorers = (plan.mining.own_code() for plan in plans.values())
-    announce_code([*chain(*teachers, *scorers), *config.own_code()])
     if count := sum(len(plan.seeds) for plan in plans.values()):
         log.info(
             "Training %d adapters, then making %s decisions.", count, f"{config.decisions():,}"
@@ -188,7 +182,7 @@ def _mine(name: str, plan: TrainingPlan, output: Path, plans: dict[str, Training
     if plan.generating:
         traces.append(generate(plan.generating, generated_folder(output, plan, plans)))
     data = mine(traces, config, output / ARMS / name / "data")
-    if plan.expected_data not in (None, sha256(data / TRAIN)):
+    if plan.expected_data not in (None, sha256(data / TRAIN), digest_without_origin(data / TRAIN)):
         raise CooptuneError(
             "These traces and mining settings do not give the rows that the adapter was trained "
             "on, so controls drawn from them would not be its equals. In a new folder, give its "

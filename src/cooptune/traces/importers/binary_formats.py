@@ -8,19 +8,16 @@ from pathlib import Path
 from typing import IO, Any
 
 from cooptune._core.errors import CooptuneError
-from cooptune.traces.importers.formats import (
-    HEADER_WITHIN,
-    MAX_JSON,
-    Fault,
-    Row,
-    Table,
-    distinct_names,
-)
+from cooptune.traces.importers.formats import HEADER_WITHIN, Row, Table, distinct_names
+from cooptune.traces.importers.limits import MAX_WHOLE, json_values, require_modest_expansion
 
 if sys.version_info >= (3, 14):
     import zipfile
 else:
     from backports.zstd import zipfile  # Inspect compresses its logs with Zstandard.
+
+LARGEST_WORKBOOK = 100_000_000
+"""Bytes once unpacked. Its texts are all read at once."""
 
 
 def binary_rows(suffix: str, path: Path, file: IO[bytes], table: Table) -> Iterator[Row]:
@@ -40,7 +37,13 @@ def _parquet_rows(path: Path, file: IO[bytes]) -> Iterator[Row]:
     import pyarrow.parquet
 
     try:
-        batches = pyarrow.parquet.ParquetFile(file).iter_batches(256)
+        table = pyarrow.parquet.ParquetFile(file)
+        for group in map(table.metadata.row_group, range(table.num_row_groups)):
+            columns = list(map(group.column, range(group.num_columns)))
+            # A run of equal values is stored as one, and takes 8 bytes each when it is read.
+            unpacked = sum(max(c.total_uncompressed_size, 8 * c.num_values) for c in columns)
+            require_modest_expansion(path, sum(c.total_compressed_size for c in columns), unpacked)
+        batches = table.iter_batches(16)  # One stored text may stand in every row of a batch.
         records = chain.from_iterable(batch.to_pylist() for batch in batches)
         yield from (Row(number, record, "row") for number, record in enumerate(records, 1))
     except pyarrow.ArrowException as error:
@@ -52,20 +55,33 @@ def _inspect_rows(path: Path, file: IO[bytes]) -> Iterator[Row]:
         with zipfile.ZipFile(file) as archive:
             # A sample that was run again is in it twice, and the later one counts.
             samples = {each.filename: each for each in archive.infolist()}
-            wanted = (samples[name] for name in sorted(samples) if name.startswith("samples/"))
+            wanted = [samples[name] for name in sorted(samples) if name.startswith("samples/")]
+            _require_modest(path, wanted)
             for number, sample in enumerate(wanted, 1):
-                if sample.file_size > MAX_JSON:
-                    yield Row(number, Fault(f"over the limit of {MAX_JSON:,} bytes"), "sample")
-                else:
-                    yield Row(number, archive.read(sample).decode(errors="replace"), "sample")
+                with archive.open(sample) as content:
+                    text = content.read(MAX_WHOLE + 1).decode()
+                for value in json_values(f"{path}, sample {number}", text):
+                    yield Row(number, value, "sample")
     except zipfile.BadZipFile as error:
         raise CooptuneError(f"{path} is not a sound Inspect log: {error}.") from None
+
+
+def _require_modest(path: Path, members: list[Any]) -> None:
+    """By the sizes that an archive states. No more than those is ever unpacked."""
+    packed = sum(each.compress_size for each in members)
+    require_modest_expansion(path, packed, sum(each.file_size for each in members))
 
 
 def _workbook_rows(path: Path, file: IO[bytes], table: Table) -> Iterator[Row]:
     """Of every sheet that has a text column. If none has, of the first that holds anything."""
     import openpyxl
 
+    with zipfile.ZipFile(file) as archive:
+        _require_modest(path, members := archive.infolist())
+    if sum(each.file_size for each in members) > LARGEST_WORKBOOK:
+        raise CooptuneError(
+            f"{path} unpacks to over the limit of {LARGEST_WORKBOOK:,} bytes. Save it as CSV."
+        )
     with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
         tops = {sheet: list(islice(_filled_rows(sheet), HEADER_WITHIN)) for sheet in book}
         headers = {

@@ -4,10 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from cooptune.traces.importers.formats import Fault
+from cooptune.traces.importers.tool_calls import as_text, calls_in
 
 _ASSISTANT = ("assistant", "gpt", "model")
-_TEXT_KEYS = ("content", "value", "text")
+_TEXT_KEYS = ("content", "value", "text", "parts")
 _THINKING_KEYS = ("reasoning", "reasoning_content", "thinking")
+_OTHER_KEYS = ("role", "from", "type", "functionCall", "function_call", "functionResponse")
+_NOT_TO_LEARN = {"weight": 0, "loss": False, "train": False, "training": False, "mask": True}
+"""How OpenAI, ms-swift, axolotl and others mark a reply that is only context."""
 
 
 def is_chat(value: Any) -> bool:
@@ -17,7 +21,8 @@ def is_chat(value: Any) -> bool:
 
 def _is_message(value: Any) -> bool:
     has = value.keys() if isinstance(value, dict) else set()
-    return {"role", "content"} <= has or {"from", "value"} <= has
+    says = not has.isdisjoint(("content", "parts", "tool_calls"))
+    return ("role" in has and says) or {"from", "value"} <= has
 
 
 def is_assistants(message: dict[str, Any]) -> bool:
@@ -25,10 +30,34 @@ def is_assistants(message: dict[str, Any]) -> bool:
     return str(message.get("role") or message.get("from")).casefold() in _ASSISTANT
 
 
+def is_to_learn(message: dict[str, Any]) -> bool:
+    """Whether nothing marks a reply as context alone."""
+    return not any(message.get(key) == value for key, value in _NOT_TO_LEARN.items())
+
+
+def only_uses_a_tool(message: dict[str, Any]) -> bool:
+    """Whether it calls a tool, and not to make a move. The model has then yet to decide."""
+    parts = message.get("content") or message.get("parts")
+    holders = [message, *(parts if isinstance(parts, list) else ())]
+    calls = [call for holder in holders for call in calls_in(holder)]
+    return bool(calls) and not any(as_text(*call) for call in calls)
+
+
+def ending_of(reply: Any) -> str | None:
+    """Why a message or a completion's choice ended, if it says."""
+    reply = reply[0] if isinstance(reply, list) and reply else reply
+    if not isinstance(reply, dict):
+        return None
+    if reply.get("refusal") or ending_of(reply.get("message")) == "refusal":
+        return "refusal"
+    reasons = map(reply.get, ("finish_reason", "finishReason", "stop_reason"))
+    return next((reason for reason in reasons if isinstance(reason, str)), None)
+
+
 def text_of(content: Any) -> str:
     """The text of a string, a message, or a list of parts or messages. Thinking comes first."""
     if isinstance(content, str):
-        return content.encode(errors="replace").decode()  # JSON can hold half an emoji.
+        return content
     if isinstance(content, list):
         return "".join(map(text_of, content))
     if not isinstance(content, dict):
@@ -36,12 +65,15 @@ def text_of(content: Any) -> str:
     if isinstance(content.get("message"), dict):  # One of a completion's choices.
         return text_of(content["message"])
     # A message or a part may have no text, such as a tool call. Anything else is a wrong column.
-    if not content.keys() & {*_TEXT_KEYS, *_THINKING_KEYS, "role", "from", "type"}:
+    if not content.keys() & {*_TEXT_KEYS, *_THINKING_KEYS, *_OTHER_KEYS}:
         raise Fault(f"expected text, not an object with {', '.join(map(str, content))[:100]}")
     text = text_of(next(filter(None, map(content.get, _TEXT_KEYS)), ""))
     thinking = next(filter(None, map(content.get, _THINKING_KEYS)), None)
     if content.get("type") == "reasoning" and (content.get("redacted") or not thinking):
         thinking, text = content.get("summary") or text, ""  # The rest is encrypted.
+    elif content.get("thought") is True:  # Gemini's.
+        thinking, text = text, ""
+    text += "".join(as_text(*call) for call in calls_in(content))
     return f"<think>\n{text_of(thinking)}\n</think>\n{text}" if thinking else text
 
 

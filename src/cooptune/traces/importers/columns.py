@@ -3,59 +3,75 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, get_args
 
 from pydantic import ValidationError
 
 from cooptune.games.game import RESERVED_IDS, Game, loosely
 from cooptune.games.loading import load_game
-from cooptune.traces.importers.advice import LOOKS_LIKE, fields_found, suggested_options
-from cooptune.traces.importers.config import ReadConfig, TraceField
+from cooptune.traces.importers.advice import fields_found, looks_like_text, suggested_options
+from cooptune.traces.importers.cells import SECTIONS, Cells, Unfolder, cell_name
+from cooptune.traces.importers.config import TEXT_FIELDS, ReadConfig, TraceField
 from cooptune.traces.importers.exchanges import exchanges
+from cooptune.traces.importers.filters import meets
 from cooptune.traces.importers.formats import Fault
 from cooptune.traces.importers.layouts import alpaca_chat
-from cooptune.traces.importers.move_words import MoveWords, plain_word
-from cooptune.traces.importers.paths import ABSENT, plain_name, require_parsed, value_at
-from cooptune.traces.record import Trace
+from cooptune.traces.importers.move_words import MoveWords, plain_number, plain_word
+from cooptune.traces.importers.paths import plain_name, require_parsed, wildcards_in
+from cooptune.traces.record import ImportedTrace
 from cooptune.traces.sft import first_problem
+from cooptune.traces.thinking import without_end_tokens
 
 _OTHER_NAMES = {
     "response": ("completion", "output"),
     "reasoning": ("reasoning_content", "rationale"),
     "prompt": ("instruction",),
     "system": ("system_prompt",),
-    "messages": ("conversations", "conversation"),
+    "messages": ("conversations", "conversation", "contents"),
     "action": ("move", "choice"),
     "history_length": ("hl",),
+    "match": ("match_id",),
+    "finish_reason": ("finishreason", "done_reason", "stop_reason"),
 }
-_TEXT_FIELDS = ("response", "reasoning", "messages")
-_SECTIONS = {"judge": "judge_forward", "generated": "generated_teacher"}
-"""A trace's nested fields, each with its first column."""
+_OF_ONE_DECISION = (*TEXT_FIELDS, "action", "cooperated", "payoff", "history", "turns", "answer")
+"""An element does not take these from the objects around it, unless a path says so."""
 _FIELDS_OF_SECTIONS = {
     name: {key: key.partition("_")[2] for key in get_args(TraceField) if key.startswith(name)}
-    for name in _SECTIONS
+    for name in SECTIONS
 }
 _NOT_AVAILABLE = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None")
 """As R, pandas, spreadsheets and databases write a missing value."""
+_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 UNKNOWN_SCALE = "moves are amounts on an unknown scale; give it, such as with amounts=0,20"
 
-
-def _flattened(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in fields.items():
-        column = prefix + plain_name(name)
-        if column in _SECTIONS and isinstance(value, str) and value.lstrip().startswith("{"):
-            value = require_parsed(value, column)
-        if isinstance(value, dict) and "role" not in value and column != "drawn_game":
-            yield from _flattened(value, f"{column}_")
-        elif value == value:  # pandas saves a missing value as NaN.
-            yield column, value
+Values = dict[str, Any]
 
 
-def _matches(cell: Any, wanted: str) -> bool:
-    """Text must be the same but for its case. A number may be written in any form."""
-    if isinstance(cell, int | float) and not isinstance(cell, bool):
-        return plain_word(str(cell)) == plain_word(wanted)
-    return str(cell).strip().casefold() == wanted.casefold()
+@dataclass
+class Entry:
+    """One player's part of a row: the fields of a trace, not yet checked."""
+
+    values: Values
+    cells: Cells
+
+    @property
+    def has_text(self) -> bool:
+        return any(self.values.get(field) for field in TEXT_FIELDS)
+
+
+def _names_of(field: str) -> tuple[str, ...]:
+    return field, *_OTHER_NAMES.get(field, ())
+
+
+def _taken_names(config: ReadConfig) -> Iterator[str]:
+    """The columns that the user's paths use up, which no other field takes by its own name."""
+    for field, paths in config.columns.items():
+        for path in paths:
+            yield cell_name(path)
+            if field in TEXT_FIELDS:
+                steps = path.split(".")
+                yield from map(plain_name, steps if wildcards_in(path) else steps[:1])
 
 
 class Columns:
@@ -64,21 +80,21 @@ class Columns:
     def __init__(self, config: ReadConfig, played: Sequence[Game] = ()) -> None:
         self._config = config
         self._mapped: dict[str, list[str]] = {
-            field: list(map(plain_name, names)) for field, names in config.columns.items()
+            field: list(map(cell_name, names)) for field, names in config.columns.items()
         }
-        paths = [*(name for names in config.columns.values() for name in names), *config.where]
-        self._paths = {plain_name(path): path for path in paths}
-        taken = {name for names in self._mapped.values() for name in names}
+        own_names = {name for field in _OF_ONE_DECISION for name in _names_of(field)}
+        self.unfolder = Unfolder(config, not_inherited=own_names)
+        taken = set(_taken_names(config))
         self._defaults = {
-            field: [name for name in (field, *_OTHER_NAMES.get(field, ())) if name not in taken]
+            field: [name for name in _names_of(field) if name not in taken]
             for field in get_args(TraceField)
             if field not in self._mapped
         }
         self._fallbacks = [  # The likeliest name comes last, and so wins.
             (name, field) for field, names in self._defaults.items() for name in reversed(names)
         ]
-        self.players = max([1, *map(len, self._mapped.values())])
-        self._moves = MoveWords(config)
+        self.players = max([1, *(len(v) for field, v in self._mapped.items() if field != "match")])
+        self._moves = MoveWords(config.moves, config.amounts)
         self.game = load_game(config.game) if config.game else None
         # Someone else's "chicken" need not have our moves, so such a game has to be named.
         known = [*map(load_game, RESERVED_IDS), *played, *config.given_games()]
@@ -87,75 +103,79 @@ class Columns:
     @property
     def names_the_response(self) -> bool:
         """Whether the user said where the text is, so that no layout is guessed."""
-        return any(self._mapped.get(field) for field in _TEXT_FIELDS)
+        return any(self._mapped.get(field) for field in TEXT_FIELDS)
 
-    def cells(self, fields: dict[str, Any]) -> dict[str, Any]:
-        """A row's values by their plain names, with those that the user's paths lead to."""
-        row = dict(_flattened(fields))
-        for name, path in self._paths.items():
-            if name not in row and (value := value_at(fields, path)) is not ABSENT:
-                row[name] = value
-        return row
+    def absent(self, cells: Cells) -> dict[str, str]:
+        """The columns that a row is expected to have and lacks, each with what it is needed for."""
+        fields = {*self.sources(cells), *["seat"] * (self.players > 1)}
+        joined = self._config.join.key if self._config.join else []
+        wanted = {
+            "join.key": list(map(cell_name, joined)),
+            **self._mapped,
+            "where": [name for name in map(cell_name, self._config.where) if name not in fields],
+        }
+        absent = {name: use for use, names in wanted.items() for name in names if name not in cells}
+        texts = (self._mapped.get(field) or self._defaults.get(field, ()) for field in TEXT_FIELDS)
+        has_text = any(name in cells for names in texts for name in names)
+        return absent if has_text else absent | {"": "response"}
 
-    def missing(self, fields: dict[str, Any], row: dict[str, Any]) -> str | None:
-        """Why a row cannot be read, and the options that would read it. `row` is its `cells`."""
-        filters = [("where", list(map(plain_name, self._config.where)))]
-        for field, wanted in [*self._mapped.items(), *filters]:
-            if absent := [self._paths[name] for name in wanted if name not in row]:
-                return f"has no column '{absent[0]}' for {field}. {fields_found(fields)}"
-        if self._has_text(set(row)):
-            return None
+    def complaint(self, record: dict[str, Any], column: str, use: str) -> str:
+        """What to say of one of the `absent` columns, where no row has it."""
+        if column:
+            path = self.unfolder.paths[column]
+            return f"has no column '{path}' for {use}. {fields_found(record)}"
         return (
-            f"has no response column. {fields_found(fields)} Name it, or one for each player: "
-            f"{suggested_options(fields)}"
+            f"has no response column. {fields_found(record)} If those names are garbled, --set "
+            f"encoding=utf-16-le may be the cure. Name it, or one for each player: "
+            f"{suggested_options(record)}"
         )
-
-    def has_all(self, row: dict[str, Any]) -> bool:
-        """Whether `missing` would find nothing, without the work of saying what."""
-        return self._paths.keys() <= row.keys() and self._has_text(set(row))
-
-    def _has_text(self, names: set[str]) -> bool:
-        usable = (
-            self._mapped.get(field) or self._defaults.get(field, []) for field in _TEXT_FIELDS
-        )
-        return any(names.intersection(columns) for columns in usable)
 
     def is_header(self, cells: list[str]) -> bool:
         """Whether these cells of a table look like the names of its columns."""
         names = [plain_name(cell) for cell in cells if len(cell) < 80 and len(cell.split()) < 4]
-        shape = f"{LOOKS_LIKE['response']}|{LOOKS_LIKE['reasoning']}"
         # A path may lead into the JSON in a column.
-        reached = {
-            key for key, path in self._paths.items() if plain_name(path.split(".")[0]) in names
-        }
-        has_text = self._has_text({*names, *reached}) or any(re.fullmatch(shape, n) for n in names)
+        paths = (path for field in TEXT_FIELDS for path in self._config.columns.get(field, ()))
+        known = {plain_name(part) for path in paths for part in (path, path.split(".")[0])}
+        known.update(name for field in TEXT_FIELDS for name in self._defaults.get(field, ()))
+        has_text = not known.isdisjoint(names) or any(map(looks_like_text, names))
         return len(names) > len(cells) / 2 and has_text
 
-    def is_wanted(self, row: dict[str, Any]) -> bool:
-        """Whether the row passes every `where`."""
-        return all(
-            any(_matches(row.get(plain_name(path)), wanted) for wanted in allowed)
-            for path, allowed in self._config.where.items()
-        )
-
-    def sources(self, row: dict[str, Any]) -> dict[str, list[str]]:
+    def sources(self, cells: Cells) -> dict[str, list[str]]:
         """The columns that each field of a trace is taken from."""
-        usual = {field: [name] for name, field in self._fallbacks if row.get(name) is not None}
+        usual = {field: [name] for name, field in self._fallbacks if cells.get(name) is not None}
         return usual | {field: names for field, names in self._mapped.items() if names}
 
-    def traces(
-        self, row: dict[str, Any], player: int, row_id: str, notes: Counter[str]
-    ) -> Iterator[Trace]:
-        """One player's trace, or one for each turn of its chat. `notes` counts what gives none."""
-        values = self._values(row, player)
-        values.setdefault("id", row_id)
-        if self.players > 1:
-            if not any(values.get(field) for field in _TEXT_FIELDS):
-                notes["players with no text"] += 1
-                return
-            values.setdefault("seat", player + 1)
-            values["id"] = f"{values['id']}/p{player + 1}"
-        for exchange in exchanges(values, self._config.turns == "all", notes):
+    def entries(self, cells: Cells, row_id: str, element: str) -> Iterator[Entry]:
+        """One for each player of a row. `element` ends the ids of the row's traces."""
+        for player in range(self.players):
+            values = self._values(cells, player)
+            values["id"] = f"{values.get('id', row_id)}{element}"
+            if self.players > 1:
+                values.setdefault("seat", player + 1)
+                values["id"] += f"/p{player + 1}"
+            yield Entry(values, cells)
+
+    def why_unwanted(self, entry: Entry) -> str | None:
+        """What an entry is counted as, if it is to give no trace."""
+        cells, values = entry.cells, entry.values
+        if not entry.has_text and (self.players > 1 or self.unfolder.depth):
+            return "players with no text"
+        for path, conditions in self._config.where.items():
+            if not meets(cells.get(name := cell_name(path), values.get(name)), conditions):
+                return "rows that do not match `where`"
+        is_rejected = "completion" in cells and str(cells.get("label")).casefold() == "false"
+        if is_rejected or plain_number(str(values.get("weight"))) == "0":
+            return "rows that are marked as not to be learnt, such as by a weight of 0"
+        return None
+
+    def traces(self, entry: Entry, notes: Counter[str]) -> Iterator[ImportedTrace]:
+        """An entry's trace, or one for each decision of its chat. `notes` counts the others."""
+        values = dict(entry.values)
+
+        def states_a_move(reply: str) -> bool:
+            return self._moves.is_stated_in(reply, self.without_text(values), self.games)
+
+        for exchange in exchanges(dict(values), self._config.turns, states_a_move, notes):
             trace = self._trace(exchange)
             if not trace.response and {trace.game, trace.id.casefold()} & {"total", "totals"}:
                 notes["rows of totals"] += 1
@@ -164,22 +184,42 @@ class Columns:
                 notes[UNKNOWN_SCALE] += 1
             yield trace
 
-    def _trace(self, values: dict[str, Any]) -> Trace:
+    def without_text(self, values: Values) -> ImportedTrace:
+        """A trace with only an entry's place and game."""
+        kept = ("id", "game", "drawn_game", "labels", "match", "round", "seat", "action")
+        return self._trace({key: values[key] for key in kept if key in values} | {"response": ""})
+
+    def move_of(self, entry: Entry) -> str | None:
+        """The label of an entry's move, if it has one of its game's."""
+        if "action" not in entry.values and entry.has_text:
+            *_, trace = None, *self.traces(entry, Counter())
+        else:
+            trace = self.without_text(entry.values)
+            self._moves.settle(trace, trace.game_among(self.games))
+        game = trace and trace.game_among(self.games)
+        return trace.action if trace and game and trace.action in game.labelling().labels else None
+
+    def _trace(self, values: Values) -> ImportedTrace:
         for field in ("history", "drawn_game", "generated_steps"):
             if isinstance(values.get(field), str):
                 values[field] = require_parsed(values[field], field)
-        sections = {name: _section(values, name) for name in _SECTIONS}
+        sections = {name: _section(values, name) for name in SECTIONS}
         for field in {"labels", "answer"} & values.keys():
             values[field] = plain_word(str(values[field]))
         if "game" in values:
             values["game"] = self._game_id(str(values["game"]))
         if self.game:
             values.setdefault("game", self.game.id)
+        for field, value in values.items():
+            if isinstance(value, str) and not value.isascii() and _HALF_A_CHARACTER.search(value):
+                raise Fault(f"{field} holds half of a character, such as an emoji that was cut")
+        if isinstance(values.get("response"), str):
+            values["response"] = without_end_tokens(values["response"]).strip()
         try:
-            return Trace.model_validate(values | sections)
+            return ImportedTrace.model_validate(values | sections)
         except ValidationError as error:
             field = str(error.errors()[0]["loc"][0])
-            field = _SECTIONS.get(field, field)
+            field = SECTIONS.get(field, field)
             cure = f"if it means something else, set columns.{field}=[]"
             raise Fault(f"{first_problem(error)} ({cure})") from None
 
@@ -189,23 +229,33 @@ class Columns:
         known = (each for each in self.games if plain_word(each) == word)
         return next(known, name if loosely(name) == word else word)
 
-    def _values(self, row: dict[str, Any], player: int) -> dict[str, Any]:
+    def _values(self, row: Cells, player: int) -> Values:
         values = {field: row[name] for name, field in self._fallbacks if row.get(name) is not None}
+        if not plain_number(str(values.get("payoff"))):  # It may be a whole table.
+            values.pop("payoff", None)
         for field, names in self._mapped.items():
             values[field] = row.get(names[player % len(names)]) if names else None
+        if parts := self._mapped.get("match") or self._match_column(row):
+            values["match"] = "/".join(_as_name(row.get(name, "")) for name in parts)
+        # Where only some players have a column of text, the others have a move alone.
+        texts = (self._mapped.get(field) or [field] for field in TEXT_FIELDS)
+        if player >= max(map(len, texts)):
+            values = {field: value for field, value in values.items() if field not in TEXT_FIELDS}
         if "instruction" in row and values.get("prompt") is row["instruction"]:
             # With a seat or a round, the history is one of moves, and not Alpaca's earlier turns.
             earlier = None if values.keys() & {"seat", "round"} else values.pop("history", None)
-            parts = (row | {"history": earlier}).items()
-            values["prompt"] = alpaca_chat({k: v for k, v in parts if v not in _NOT_AVAILABLE})
+            turns = {**row, "history": earlier}.items()
+            values["prompt"] = alpaca_chat({k: v for k, v in turns if v not in _NOT_AVAILABLE})
         for field, value in values.items():
             if isinstance(value, str):
-                # JSON can hold half an emoji, which no file or tokenizer can.
-                value = value.encode(errors="replace").decode().strip()
+                value = value.strip()
                 if value in _NOT_AVAILABLE and field != "id" and not self._is_a_move(field, value):
                     value = ""
-                values[field] = value or ("" if field in _TEXT_FIELDS else None)
+                values[field] = value or ("" if field in TEXT_FIELDS else None)
         return {field: value for field, value in values.items() if value is not None}
+
+    def _match_column(self, row: Cells) -> list[str]:
+        return [name for name in self._defaults.get("match", ()) if row.get(name) is not None][-1:]
 
     def _is_a_move(self, field: str, value: str) -> bool:
         """A game may well have a move that is called "none"."""
@@ -213,7 +263,12 @@ class Columns:
         return field == "action" and plain_word(value) in map(plain_word, names)
 
 
-def _section(values: dict[str, Any], name: str) -> dict[str, Any] | None:
+def _as_name(value: Any) -> str:
+    """A table holds as text the number that JSON holds as one."""
+    return plain_number(str(value)) or str(value).strip()
+
+
+def _section(values: Values, name: str) -> Values | None:
     """Take the fields of one section out of `values`."""
     fields = _FIELDS_OF_SECTIONS[name]
     return {fields[key]: values.pop(key) for key in fields if key in values} or None

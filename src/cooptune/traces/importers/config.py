@@ -1,13 +1,15 @@
 """How to read other people's trace files."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, field_validator
+from pydantic import AfterValidator, field_validator, model_validator
 
-from cooptune._core.settings import Settings, Several
+from cooptune._core.settings import Change, OneOrMore, Settings, Several
 from cooptune.games.game import Game
 from cooptune.games.loading import NameOrGame, load_game
+from cooptune.traces.importers.filters import require_valid
+from cooptune.traces.importers.paths import wildcards_in
 
 TraceField = Literal[
     "id",
@@ -26,8 +28,11 @@ TraceField = Literal[
     "model",
     "labels",
     "listed_backwards",
+    "match",
     "seat",
     "round",
+    "payoff",
+    "weight",
     "history",
     "history_length",
     "judge_forward",
@@ -37,6 +42,9 @@ TraceField = Literal[
     "generated_scripted",
     "generated_steps",
 ]
+TEXT_FIELDS: tuple[TraceField, ...] = ("response", "reasoning", "messages")
+PLACES: tuple[TraceField, ...] = ("match", "round", "seat")
+"""A path that ends in `*` gives these the element's key or place, and not its content."""
 
 
 def _known_encoding(encoding: str) -> str:
@@ -50,16 +58,29 @@ def _known_encoding(encoding: str) -> str:
 Encoding = Annotated[str, AfterValidator(_known_encoding)]
 
 
+class JoinConfig(Settings):
+    """A second file, whose columns are added to the rows with the same key: the section `join`."""
+
+    file: str
+    """In any format that traces may have."""
+    key: OneOrMore[str]
+    """The column of the traces to join by, or several that together are the key."""
+    file_key: Several[str] = []
+    """What that file calls them, if not the same."""
+
+
 class ReadConfig(Settings):
     """How to read other people's traces: which column is which, and what their words mean."""
 
     columns: dict[TraceField, Several[str]] = {}
-    """Which column holds a field, such as `columns.response=text` or `log.said.1`. Give one for
+    """Which column holds a field, such as `columns.response=text` or `rounds.*.said`. Give one for
     each player where a row has several, or `[]` to ignore a field."""
     where: dict[str, Several[str]] = {}
-    """Read only rows whose column has one of these values, such as `where.split=train`."""
-    turns: Literal["last", "all"] = "last"
-    """Which of a chat's assistant turns become traces."""
+    """Read only rows whose column has one of these values, such as `where.split=train`, and
+    passes these comparisons, such as `where.payoff=>1`."""
+    turns: Annotated[Literal["last", "all"] | None, Change.KEPT] = None
+    """Which of a chat's decisions become traces. By default all do, but not those in a `prompt`."""
+    join: JoinConfig | None = None
     requests: Several[str] = []
     """The input files of a batch, whose prompts are joined to its output by `custom_id`."""
     encoding: Encoding = "utf-8"
@@ -87,9 +108,36 @@ class ReadConfig(Settings):
                     yield from flat(value, f"{prefix}{key}.")
                 else:
                     is_list = isinstance(value, list | tuple)
-                    yield f"{prefix}{key}", list(map(str, value)) if is_list else str(value)
+                    name = key.rstrip("<>!")  # `where.payoff>=1` is parted at its `=`.
+                    text = f"{key[len(name) :]}={value}" if name != key else str(value)
+                    yield f"{prefix}{name}", list(map(str, value)) if is_list else text
 
-        return dict(flat(where, "")) if isinstance(where, dict) else where
+        if not isinstance(where, dict):
+            return where
+        joined: dict[str, Any] = {}
+        for path, wanted in flat(where, ""):
+            joined[path] = f"{joined[path]},{wanted}" if path in joined else wanted
+        return joined
+
+    @field_validator("where")
+    @classmethod
+    def _compares_numbers(cls, where: dict[str, list[str]]) -> dict[str, list[str]]:
+        for conditions in where.values():
+            require_valid(conditions)
+        return where
+
+    @model_validator(mode="after")
+    def _wildcards_lead_to_text(self) -> Self:
+        texts = [path for field in TEXT_FIELDS for path in self.columns.get(field, ())]
+        depth = max(map(wildcards_in, texts), default=0)
+        others = [path for paths in self.columns.values() for path in paths]
+        for path in (*others, *self.where, *(self.join.key if self.join else ())):
+            if wildcards_in(path) > depth:
+                raise ValueError(
+                    f"{path} has more * than the path of the response, so it would give one trace "
+                    "several values. Name one element, or a path for each player, as in a.0,a.1"
+                )
+        return self
 
     @field_validator("amounts")
     @classmethod

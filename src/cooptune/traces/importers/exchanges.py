@@ -2,11 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from cooptune.traces.importers.chats import (
+    ending_of,
     is_chat,
+    is_to_learn,
+    only_uses_a_tool,
     reply_ends,
     require_messages,
     split_chat,
@@ -16,16 +19,30 @@ from cooptune.traces.importers.formats import Fault
 from cooptune.traces.importers.paths import require_parsed
 
 MOST_TURNS = 2000
-"""Of the assistant in one chat, under `turns=all`. Each trace holds all the turns before it."""
+"""Of the assistant in one chat. Each trace holds all the turns before it."""
 _CHAT_AS_TEXT = re.compile(r"""\[?\s*\{\s*["'](role|from|content)["']""")
-_OF_THE_WHOLE_CHAT = ("game", "model", "labels", "seat", "history_length", "system")
+_OF_THE_WHOLE_CHAT = (
+    "game",
+    "model",
+    "labels",
+    "match",
+    "seat",
+    "history_length",
+    "system",
+    "sample",
+)
 """A row's other fields, such as its move and its scores, are about its last reply."""
 
 Values = dict[str, Any]
 
 
-def exchanges(values: Values, every_turn: bool, notes: Counter[str]) -> Iterator[Values]:
-    """The row's values for each of its decisions. `notes` counts the turns that are left out."""
+def exchanges(
+    values: Values, turns: str | None, states_a_move: Callable[[str], bool], notes: Counter[str]
+) -> Iterator[Values]:
+    """The row's values for each of its decisions. `notes` counts the turns that are left out.
+
+    `turns` is the setting of that name.
+    """
     for field in ("messages", "turns", "prompt", "response"):
         if isinstance(text := values.get(field), str) and _CHAT_AS_TEXT.match(text):
             values[field] = require_parsed(text, field)
@@ -49,18 +66,33 @@ def exchanges(values: Values, every_turn: bool, notes: Counter[str]) -> Iterator
     if "response" in values or "reasoning" in values or not ends:
         # The row's own reply is the last. It may also stand at the end of the chat.
         ends = [*(end for end in ends if end < len(messages)), len(messages)]
-    # OpenAI's fine-tuning format marks a reply that must not be learnt with a weight of 0.
-    usable = [end for end in ends if messages[end - 1].get("weight") != 0]
-    notes["assistant turns of weight 0"] += len(ends) - len(usable)
     notes["last turns that nobody answered"] += ends[-1] < len(messages)
-    if not every_turn:
+    numbers = {end: number for number, end in enumerate(ends, 1)}
+    marked = [end for end in ends if is_to_learn(messages[end - 1])]
+    notes["assistant turns that are marked as not to be learnt"] += len(ends) - len(marked)
+    usable = [end for end in marked if not only_uses_a_tool(messages[end - 1])]
+    notes["assistant turns that call a tool and make no move"] += len(marked) - len(usable)
+    if takes_all := turns == "all" or (not turns and bool(whole)):
+        if len(usable) > MOST_TURNS:
+            raise Fault(f"over the limit of {MOST_TURNS:,} assistant turns (turns=last reads one)")
+        has_own_move = bool(values.keys() & {"action", "cooperated", "response", "reasoning"})
+        moving = [
+            end
+            for end in (usable if usable[1:] else ())
+            if (has_own_move and end == len(messages)) or states_a_move(text_of(messages[end - 1]))
+        ]
+        # Where no turn's move can be read, there is no telling decisions from talk.
+        if moving[has_own_move:]:
+            notes["assistant turns with no move"] += len(usable) - len(moving)
+            usable = moving
+    else:
         notes["earlier assistant turns (turns=all reads them)"] += len(usable[:-1])
-    elif len(usable) > MOST_TURNS:
-        raise Fault(f"over the limit of {MOST_TURNS:,} assistant turns for turns=all")
-    for end in usable if every_turn else usable[-1:]:
+    for end in usable if takes_all else usable[-1:]:
         is_rows_own = end == len(messages)
         own = {key: values[key] for key in values if is_rows_own or key in _OF_THE_WHOLE_CHAT}
-        own["id"] = f"{values['id']}/t{ends.index(end) + 1}" if every_turn else values["id"]
+        own["id"] = f"{values['id']}/t{numbers[end]}" if takes_all and ends[1:] else values["id"]
+        own["turn"] = "earlier" if takes_all and end < ends[-1] else "last"
+        own.setdefault("finish_reason", ending_of(messages[end - 1]))
         yield _joined(own, messages[:end])
 
 
@@ -83,7 +115,9 @@ def _joined(values: Values, messages: list[dict[str, Any]]) -> Values:
     response, reasoning = values.get("response", answer), values.pop("reasoning", None)
     if response is None and reasoning is None:
         raise Fault("no response")
+    values["finish_reason"] = ending_of(response) or values.get("finish_reason")
     response, reasoning = _one_text(response, "response"), _one_text(reasoning, "reasoning")
+    response = response.strip()
     apart = reasoning and response and reasoning not in response
     values["response"] = (
         f"<think>\n{reasoning}\n</think>\n{response}" if apart else response or reasoning

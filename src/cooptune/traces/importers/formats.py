@@ -4,21 +4,29 @@ import codecs
 import csv
 import gzip
 import json
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.storage.files import reading
+from cooptune.traces.importers.limits import (
+    FREE_EXPANSION,
+    MAX_RECORD,
+    MAX_WHOLE,
+    MOST_COLUMNS,
+    json_values,
+    require_modest_expansion,
+    too_large,
+)
 
-MAX_RECORD = 2_000_000
-"""Characters in one line or cell."""
-MAX_JSON = 200_000_000
-"""Characters in a .json file, which has to be parsed whole."""
 HEADER_WITHIN = 1000
 """Lines of a table that are searched for its header."""
+LONGEST_ROW = 5 * MAX_RECORD
+"""Characters in a table's row, whose cells may span lines."""
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xlsx", ".eval")
 _LISTS_OF_ROWS = ("traces", "data", "rows", "records", "items", "samples")
@@ -70,19 +78,13 @@ class Table:
     is_header: Callable[[list[str]], bool]
     note: Callable[[str], None]
     encoding: str = "utf-8"
+    first_steps: Collection[str] = ()
+    """Of the user's paths. A .json file's list under such a key is not taken for its rows."""
 
 
 def suffix_of(path: Path) -> str:
     """The suffix that tells a file's format, under any `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
-def too_large(place: str) -> CooptuneError:
-    """The error for a record beyond `MAX_RECORD`."""
-    return CooptuneError(
-        f"{place} is over the limit of {MAX_RECORD:,} characters for one record. Shorten or "
-        "delete it; if the line is a whole JSON array, name the file .json."
-    )
 
 
 def file_rows(path: Path, table: Table) -> Iterator[Row]:
@@ -93,7 +95,10 @@ def file_rows(path: Path, table: Table) -> Iterator[Row]:
             f"Cannot tell the format of {path}. Its name must end in {', '.join(SUFFIXES)}, "
             "with or without .gz."
         )
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    opener: Any = open
+    if path.suffix.lower() == ".gz":
+        opener = gzip.open
+        _require_modest_start(path)
     if suffix in (".parquet", ".xlsx", ".eval"):
         from cooptune.traces.importers.binary_formats import binary_rows
 
@@ -104,7 +109,7 @@ def file_rows(path: Path, table: Table) -> Iterator[Row]:
     with reading(path), opener(path, "rt", encoding=encoding) as file:
         try:
             if suffix == ".json":
-                yield from _json_rows(path, file)
+                yield from _json_rows(path, file, table)
             elif suffix in (".csv", ".tsv"):
                 yield from _table_rows(path, file, table)
             else:
@@ -116,12 +121,17 @@ def file_rows(path: Path, table: Table) -> Iterator[Row]:
             ) from None
 
 
+def _require_modest_start(path: Path) -> None:
+    """Only its start is tried. The rest is read a row at a time, or under a limit of its own."""
+    with reading(path), path.open("rb") as packed, gzip.open(packed) as file:
+        unpacked = file.seek(FREE_EXPANSION + 1)
+        require_modest_expansion(path, packed.tell(), unpacked)
+
+
 def _lines(path: Path, file: IO[str]) -> Iterator[str]:
     for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD + 1), ""), 1):
         if len(line) > MAX_RECORD:
             raise too_large(f"{path}, line {number}")
-        if "\0" in line:
-            raise UnicodeError  # UTF-16 without a byte order mark passes for UTF-8.
         yield line
 
 
@@ -129,30 +139,12 @@ def _jsonl_rows(path: Path, file: IO[str]) -> Iterator[Row]:
     return (Row(number, line) for number, line in enumerate(_lines(path, file), 1) if line.strip())
 
 
-def _json_rows(path: Path, file: IO[str]) -> Iterator[Row]:
-    text = file.read(MAX_JSON + 1)
-    if len(text) > MAX_JSON:
-        raise CooptuneError(f"{path} is over the limit of {MAX_JSON:,} characters. Use JSONL.")
-    if "\0" in text:
-        raise UnicodeError
-    try:
-        content = json.loads(text) if text.strip() else []
-    except RecursionError:
-        raise CooptuneError(f"{path} is nested too deeply to be a list of traces.") from None
-    except json.JSONDecodeError as error:
-        if error.msg != "Extra data":
-            raise CooptuneError(
-                f"{path}, line {error.lineno}: broken JSON ({error.msg})."
-            ) from None
-        file.seek(0)  # pandas and datasets both save JSONL under this name.
-        yield from _jsonl_rows(path, file)
-        return
+def _json_rows(path: Path, file: IO[str], table: Table) -> Iterator[Row]:
+    values = list(json_values(path, file.read(MAX_WHOLE + 1)))
+    content = values[0] if len(values) == 1 else values
     if isinstance(content, dict):
-        lists = [
-            value
-            for key, value in content.items()
-            if isinstance(value, list) and key in _LISTS_OF_ROWS
-        ]
+        keys = [key for key in _LISTS_OF_ROWS if key not in table.first_steps]
+        lists = [content[key] for key in keys if isinstance(content.get(key), list)]
         content = lists[0] if len(lists) == 1 else [content]
     items = content if isinstance(content, list) else [content]
     if items and all(
@@ -166,7 +158,10 @@ def _json_rows(path: Path, file: IO[str]) -> Iterator[Row]:
 def _table_rows(path: Path, file: IO[str], table: Table) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     lines = _lines(path, file)
-    top = list(islice(lines, HEADER_WITHIN))
+    top, size = list[str](), 0
+    while len(top) < HEADER_WITHIN and size < LONGEST_ROW and (line := next(lines, "")):
+        top.append(line)
+        size += len(line)
     if not any(map(str.strip, top)):
         return
     start, delimiter = _find_header(top, table)
@@ -199,8 +194,10 @@ def _table_rows(path: Path, file: IO[str], table: Table) -> Iterator[Row]:
 
 def distinct_names(path: Path, header: list[str]) -> list[str]:
     """The names in a table's header. One that is given twice is refused."""
+    if len(header) > MOST_COLUMNS:
+        raise CooptuneError(f"{path} is over the limit of {MOST_COLUMNS:,} columns. Keep fewer.")
     names = [name.strip().casefold() for name in header if name.strip()]
-    if repeated := {name for name in names if names.count(name) > 1}:
+    if repeated := [name for name, uses in Counter(names).items() if uses > 1]:
         raise CooptuneError(f"{path} has two columns named '{repeated.pop()}'. Rename one.")
     return names
 
@@ -226,12 +223,20 @@ def _records(
     path: Path, lines: Iterator[str], delimiter: str, skipped: int
 ) -> Iterator[tuple[int, list[str]]]:
     """Each record with the line on which it starts. Strict, or a stray quote would swallow rows."""
-    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
-    number = skipped + 1
+    number, size = skipped + 1, 0
+
+    def measured() -> Iterator[str]:
+        nonlocal size
+        for line in lines:
+            if (size := size + len(line)) > LONGEST_ROW:
+                raise too_large(f"{path}, line {number}")
+            yield line
+
+    reader = csv.reader(measured(), delimiter=delimiter, strict=True, skipinitialspace=True)
     try:
         for cells in reader:
             yield number, cells
-            number = skipped + reader.line_num + 1
+            number, size = skipped + reader.line_num + 1, 0
     except csv.Error as error:
         if "field limit" in str(error):
             raise too_large(f"{path}, line {number}") from None

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
+from cooptune.traces.endings import is_finished
 from cooptune.traces.importers.advice import fields_found
 from cooptune.traces.importers.config import ReadConfig
 from cooptune.traces.importers.formats import Fault, Row
@@ -12,28 +13,36 @@ from cooptune.traces.importers.readers import TraceFiles
 from cooptune.traces.importers.sources import NameOrRows, Source
 from cooptune.traces.record import Trace
 
-_SHOWN = ("game", "model", "round", "seat", "action", "cooperated", "judge", "prompt", "response")
+_SHOWN = (
+    *("game", "model", "match", "round", "seat", "history", "action", "cooperated", "level"),
+    *("payoff", "judge", "prompt", "response"),
+)
 LONGEST_TEXT = 160
 TRACES_A_ROW = 4
+MOST_ROWS_READ = 10_000
 
 
 def inspection(names: Sequence[NameOrRows], config: ReadConfig, rows: int) -> Iterator[str]:
-    """Lines that show each row's traces and where their fields came from. Later rows are unread."""
-    files, notes, left_out = TraceFiles(names, config), list[str](), Counter[str]()
+    """Lines that show the first rows that give traces, and where their fields came from."""
+    files = TraceFiles(names, config, rebuilds_prompts=True)
+    notes, left_out = list[str](), Counter[str]()
     described: set[Source] = set()
-    for source, row in islice(files.rows(notes), rows):
+    for source, row in islice(files.rows(notes), MOST_ROWS_READ):
         if source not in described:
             described.add(source)
             yield from _columns(files, source, row)
         found = files.traces_in(source, row, left_out)
-        for trace in found[:TRACES_A_ROW]:
+        rows -= bool(first := list(islice(found, TRACES_A_ROW)))
+        for trace in first:
             if isinstance(trace, Fault):
                 yield f"\n{row.unit} {row.number} is bad: {trace}"
             else:
                 yield f"\n{row.unit} {row.number} gives the trace {trace.id}"
                 yield from _fields(trace)
-        if more := len(found[TRACES_A_ROW:]):
+        if more := sum(1 for _ in found):
             yield f"\n{row.unit} {row.number} gives {more:,} more."
+        if not rows:
+            break
     files.require_right_columns()
     yield from files.account(notes, left_out)
 
@@ -42,7 +51,8 @@ def _columns(files: TraceFiles, source: Source, row: Row) -> Iterator[str]:
     with suppress(Fault):  # The row's own lines say so.
         for saved, usual in zip(row.records()[:1], files.records(row), strict=False):
             yield f"{source}. {fields_found(saved)}"
-            taken = files.columns.sources(files.columns.cells(usual))
+            _, cells = next(files.columns.unfolder.rows(usual, ""), ((), {}))
+            taken = files.columns.sources(cells)
             pairs = (f"{field} from {' and '.join(names)}" for field, names in taken.items())
             yield f"Read: {', '.join(pairs) or 'nothing'}."
 
@@ -57,6 +67,9 @@ def _fields(trace: Trace) -> Iterator[str]:
     if trace.cooperated is None:
         yield "  Whether it cooperates is unknown. Give --game, and columns.action if it has one."
     if not trace.prompt and trace.history is None:
-        yield "  It has no prompt. To mine it, set columns.prompt, requests or missing_prompt."
-    if trace.cut_off:
-        yield "  Its reply was cut off, so it is not mined by default."
+        yield (
+            "  It has no prompt. To mine it, set columns.prompt, join, requests or missing_prompt. "
+            "With --game and its round and seat, one is rebuilt."
+        )
+    if not is_finished(trace.finish_reason):
+        yield f"  Its reply ended early ({trace.finish_reason}), so it is not mined by default."

@@ -1,5 +1,6 @@
 """What a name on the command line stands for: files, a folder of them, or a data set."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -116,6 +117,20 @@ def find_sources(
         # A file named twice, or again through its folder, counts once.
         sources |= {Path(str(source)).resolve(): source for source in found}
     return list(sources.values())
+
+
+def short_names(sources: Sequence[Source]) -> dict[Source, str]:
+    """What each is called in its traces' ids: its name less its format, and any folder needed."""
+
+    def stem(source: Source) -> str:
+        name = source.name.removesuffix(".gz")
+        return name[: -len(suffix)] if (suffix := suffix_of(Path(name))) in SUFFIXES else name
+
+    uses = Counter(map(stem, sources))
+    return {
+        each: f"{Path(str(each)).resolve().parent.name}/" * (uses[stem(each)] > 1) + stem(each)
+        for each in sources
+    }
 
 
 def _within(folder: Path, passed_over: list[Path]) -> Iterator[Source]:

@@ -1,0 +1,48 @@
+"""A recipe or study may be anyone's. So it runs code, or chooses a key, only with consent."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from cooptune._core.errors import CooptuneError
+from cooptune._core.own_code import Given
+from cooptune._core.settings import merge, split_commas
+
+
+class NeedsTrust(CooptuneError):
+    """A file names code or a key's variable, and the user has not said that they trust it."""
+
+
+def require_consent(
+    file: str | Path, values: Mapping[str, Any], code: Iterable[str], overrides: Mapping[str, Any]
+) -> None:
+    """Refuse whatever of `code`, and of the keys in `values`, the user did not name themselves."""
+    own = list(_texts(merge({}, overrides)))
+    named = {part for _, text in own for part in (text, *split_commas(text))}
+    wishes = [
+        f"run the Python code in {reference}"
+        for reference in code
+        if not isinstance(reference, Given) and reference not in named
+    ]
+    wishes += [
+        f"send the key in {text} to a server"
+        for key, text in _texts(values)
+        if key == "api_key_env" and (key, text) not in own
+    ]
+    if wishes:
+        raise NeedsTrust(
+            f"{file} would {', and '.join(dict.fromkeys(wishes))}. If you trust it, add --trust, "
+            "or trust=True in Python."
+        )
+
+
+def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Every text in some settings, with the last key above it."""
+    if isinstance(value, Mapping):
+        for name, each in value.items():
+            yield from _texts(each, name)
+    elif isinstance(value, list | tuple):
+        for each in value:
+            yield from _texts(each, key)
+    elif isinstance(value, str | Path):
+        yield key, str(value)

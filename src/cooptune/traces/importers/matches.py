@@ -1,0 +1,85 @@
+"""What only a whole log can tell of one row: how it is numbered, and what was played before it."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from cooptune.traces.importers.formats import Fault
+from cooptune.traces.importers.move_words import plain_number
+
+LONGEST_HISTORY = 1000
+"""Rounds that a rebuilt prompt shows, unless its row has a `history_length`."""
+
+Values = dict[str, Any]
+
+
+def _number(value: Any) -> float | None:
+    return float(number) if (number := plain_number(str(value))) else None
+
+
+class Numbering:
+    """A log's rounds and seats, counted from 1 though it may count from 0 or name its players."""
+
+    def __init__(self, rows: Iterable[Values]) -> None:
+        self._from_0: set[str] = set()
+        names: defaultdict[str | None, set[str]] = defaultdict(set)
+        for values in rows:
+            self._from_0.update(key for key in ("round", "seat") if _number(values.get(key)) == 0)
+            if "seat" in values and _number(values["seat"]) is None:
+                names[values.get("match")].add(str(values["seat"]))
+        # By name, so that a player's seat does not depend on the order of the lines.
+        self._seats = {
+            (match, name): seat
+            for match, players in names.items()
+            for seat, name in enumerate(sorted(players, key=lambda name: (len(name), name)), 1)
+        }
+
+    def apply(self, values: Values) -> None:
+        """Renumber a row. Whatever is no number is left, to be refused with its row."""
+        for key in self._from_0:
+            if (number := _number(values.get(key))) is not None:
+                values[key] = number + 1
+        if seat := self._seats.get((values.get("match"), str(values.get("seat")))):
+            values["seat"] = seat
+
+
+class Moves:
+    """The label of every move in a log, by match, round and seat."""
+
+    def __init__(self) -> None:
+        self._rounds: defaultdict[str | None, dict[int, dict[int, str | None]]] = defaultdict(dict)
+        self._repeated: dict[str | None, int] = {}
+        self._last_round = 1
+
+    def add(self, match: str | None, number: int, seat: int, label: str | None) -> None:
+        moves = self._rounds[match].setdefault(number, {})
+        if seat in moves:
+            self._repeated[match] = min(number, self._repeated.get(match, number))
+        moves[seat] = label
+        self._last_round = max(self._last_round, number)
+
+    @property
+    def window(self) -> int:
+        """A history length that shows every match of the log whole."""
+        return min(max(self._last_round - 1, 1), LONGEST_HISTORY)
+
+    def before(self, match: str | None, number: int, players: int, length: int) -> list[list[str]]:
+        """Up to `length` rounds before this one, oldest first, with a label for each seat."""
+        which = f"match {match[:60]}" if match else "the file"
+        if match in self._repeated:
+            raise Fault(
+                f"its prompt cannot be rebuilt, since {which} has round {self._repeated[match]} "
+                "twice for one seat (name what tells matches apart: columns.match=A,B)"
+            )
+        history = []
+        for earlier in range(max(1, number - length), number):
+            moves = self._rounds[match].get(earlier, {})
+            labels = [label for seat in range(1, players + 1) if (label := moves.get(seat))]
+            if not players == len(labels) == len(moves):
+                raise Fault(
+                    f"its prompt cannot be rebuilt, since round {earlier} of {which} does not have "
+                    f"one of the game's moves for each of its {players} players (check --game and "
+                    "columns.action, or give missing_prompt)"
+                )
+            history.append(labels)
+        return history
