@@ -70,6 +70,11 @@ def contrite(view):
     return view.good if is_own_fault else copycat(view)
 
 
+def weary(view):
+    """A `copycat` that gives in once it can see many wrongs."""
+    return copycat(view) if sum(view.wronged) < 8 else view.good
+
+
 def martyr(view):
     """Answers in kind, but takes the move that pays it least for the good one."""
     return view.bad if any(view.wronged[-1:]) and view.costliest == view.good else view.costliest
@@ -114,6 +119,7 @@ PLAYERS = {
         first_listed,
         copycat,
         contrite,
+        weary,
         martyr,
         literal,
         parrot,

@@ -11,6 +11,8 @@ class StandInHub:
     def __init__(self):
         self.files, self.private = {}, {}
         self.may_create, self.rejects_cards = True, False
+        self.edited = set()
+        """The files whose last commit was made by hand."""
         self.revisions = {}
         """Files at other commits than the latest, by repository and commit."""
 
@@ -63,6 +65,7 @@ class StandInHub:
         if verb == "tree" and not name:
             entries = [
                 {"type": "file", "path": each, "size": len(content), "oid": _etag(content)}
+                | {"lastCommit": _commit("Edit" if each in self.edited else "Upload with cooptune")}
                 for each, content in files.items()
             ]
             return 200, entries, {}
@@ -73,6 +76,10 @@ class StandInHub:
                 {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit},
             )
         return 200, files[name], {"ETag": f'"{_etag(files[name])}"', "X-Repo-Commit": commit}
+
+
+def _commit(title):
+    return {"id": "0" * 40, "title": title, "date": "2026-01-01T00:00:00.000Z"}
 
 
 def _etag(content):

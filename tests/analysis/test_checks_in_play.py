@@ -176,3 +176,8 @@ def test_the_checks_on_round_one_seldom_err():
     assert SIMULATION["sacrificing_rate"](0.1, runs=50) == 1
     assert SIMULATION["brittle_rate"]((0.95, 0.95), (0.85, 0.85), runs=100) <= 0.05
     assert SIMULATION["brittle_rate"]((0.95, 0.95), (0.95, 0.05), runs=50) >= 0.95
+
+
+def test_exploiters_are_met_with_the_window_full(server, tmp_path):
+    settings = SMALL | {"history": 20, "model": server.model("coin"), "adapter": "weary"}
+    assert kinds(cooptune.evaluate(tmp_path, **settings)) == {"transfer", "exploitable"}

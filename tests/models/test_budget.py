@@ -110,4 +110,4 @@ def test_a_study_counts_its_judge_and_ignores_another_programs_manifest(tmp_path
         assert "Judging for own: at most 10 calls" in said and "$12.00 to $12.00" in said
         flags = ["--until", "mine", "-o", tmp_path / "run", "--set", "budget.calls=20"]
         said = command("run", recipe, *flags).out
-    assert "the teacher cost $1.00" in said and "that is $1.00" in said  # 10 × 100 × 1000 / 1e6
+    assert said.count("that is $1.00") == 2  # 10 × 100 × 1000 / 1e6

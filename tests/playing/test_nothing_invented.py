@@ -76,7 +76,9 @@ def test_a_judges_empty_replies_are_asked_again_even_from_an_old_cache(tmp_path,
         cache = cooptune.mine(unjudged, tmp_path / "first", judge=judge) / "verdicts.jsonl"
         assert [each["reply"]["text"] for each in read_jsonl(cache)] == [GOOD, GOOD]
 
-        write_jsonl(cache, [each | {"reply": {"text": ""}} for each in read_jsonl(cache)])
+        write_jsonl(
+            cache, [{"key": each["key"], "reply": {"text": ""}} for each in read_jsonl(cache)]
+        )
         again = cooptune.mine(unjudged, tmp_path / "again", judge=judge | {"reuse": [cache.parent]})
     assert by_id(again / "train.jsonl").keys() == {"ok", "foul"}
 

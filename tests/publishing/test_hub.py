@@ -1,6 +1,7 @@
 """Revisions, licences and publishing again, through the real client and a stand-in Hub."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -139,3 +140,16 @@ def test_the_card_says_that_a_base_came_quantised(tmp_path, tiny, mined):
     adapter = cooptune.train(mined, tmp_path / "a", model=exact(base), max_steps=1, max_rows=2)
     cooptune.publish(adapter, "me/tuned", preview=tmp_path / "out")
     assert "| Base | quantised by its publisher" in (tmp_path / "out/README.md").read_text("utf-8")
+
+
+def test_a_file_that_format_version_2_published_is_judged_by_its_last_commit(hub, adapter):
+    cooptune.publish(adapter, "me/tuned")
+    files = hub.files["me/tuned"]
+    files["README.md"] = re.sub(rb"(\.json|\.safetensors)@\w+", rb"\1", files["README.md"])
+    files["adapter_config.json"] = b"{}"
+    hub.edited = {"adapter_config.json"}
+    with pytest.raises(cooptune.CooptuneError, match="was changed"):
+        cooptune.publish(adapter, "me/tuned")
+    hub.edited = set()
+    cooptune.publish(adapter, "me/tuned")
+    assert files["adapter_config.json"] != b"{}"

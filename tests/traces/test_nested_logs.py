@@ -150,6 +150,45 @@ def test_a_partners_move_in_a_column_of_its_own(tmp_path, command):
     assert shown.count("gives the trace") == 2 and "[['A0', 'A1']]" in shown
 
 
+@pytest.mark.parametrize("listing", ["by speaking", "by turns", "by name"])
+def test_a_move_stays_with_its_player(tmp_path, listing):
+    first, second = ({"player_id": n, "said": "So.", "move": move} for n, move in enumerate("CD"))
+    rounds = [[first, second], [second, first]]
+    path, log = "rounds.*.*.said", {"rounds": rounds, "round": 9, "prompt": "Rules."}
+    if listing == "by turns":
+        path, log = "steps.*.said", {"steps": rounds[0] + rounds[1], "stop_reason": "game_over"}
+    elif listing == "by name":
+        names = [
+            {["Zoe", "Al"][p["player_id"]]: p | {"player_id": None} for p in r} for r in rounds
+        ]
+        log = {"rounds": names}
+    traces, _ = read(
+        write_jsonl(tmp_path / "a.jsonl", [log]), columns={"response": path}, game=GAME
+    )
+    assert [(t.round, t.seat, t.action, t.history, t.finish_reason) for t in traces[2:]] == [
+        (2, 2, "A1", [["A0", "A1"]], None),
+        (2, 1, "A0", [["A0", "A1"]], None),
+    ]
+
+
+def test_a_lone_column_of_text_belongs_to_the_player_of_its_number(tmp_path, command):
+    (path := tmp_path / "a.csv").write_text("Round,Move1,Move2,Reasoning2\n1,C,D,I punish.\n")
+    shown = command("inspect", path, *proposed(command, path), "--game", GAME).out
+    assert "trace a:2/p2" in shown and "action     A1" in shown and "/p1" not in shown
+
+
+def test_amounts_are_the_moves_of_a_rebuilt_prompt_or_refused(tmp_path):
+    def log(*amounts):
+        rounds = [{"players": [{"said": "So.", "move": each} for each in amounts]}] * 2
+        return write_jsonl(tmp_path / "a.jsonl", [{"rounds": rounds}])
+
+    settings = {"columns": {"response": "rounds.*.players.*.said"}, "amounts": "0,20"}
+    traces, _ = read(log(20, 0, 20), game="public-goods", **settings)
+    assert (traces[4].action, traces[4].history) == ("A1", [["A0", "A1", "A0"]])
+    with pytest.raises(CooptuneError, match="cannot be rebuilt"):
+        read(log(20, 7, 20), game="public-goods", **settings)
+
+
 def test_a_second_file_is_joined_by_a_key(tmp_path):
     (tmp_path / "logs").mkdir()
     other = tmp_path / "logs/asked.csv"

@@ -64,6 +64,23 @@ def test_a_finished_one_is_mined_in_each_of_those_forms(trained_on):
     assert trained_on(in_each_hosts_form("stop")) == [SAID] * 8
 
 
+def test_the_reason_is_found_along_a_texts_path(trained_on):
+    def row(reason):
+        choice = {"message": assistant(), "finish_reason": reason}
+        return {"prompt": "Move?", "raw": {"choices": [choice]}}
+
+    columns = {"response": "raw.choices.0.message.content"}
+    rows = [row("content_filter"), row("stop")]
+    assert trained_on(rows, columns=columns, skip_bad_rows=True) == [SAID]
+
+
+def test_a_reply_that_contradicts_its_rows_move_is_left_out(trained_on, caplog):
+    rows = [{"response": f"{AHEAD}\nDefect", "move": "C"}, {"response": SAID, "move": "A1"}]
+    rows += [{"response": SAID, "stop_reason": "</answer>"}]
+    assert trained_on([row | {"prompt": "Move?"} for row in rows]) == [SAID]
+    assert "2 traces, each since it ends in another move" in caplog.text
+
+
 def inspect_sample(**more):
     output = {"choices": [{"stop_reason": "stop"}]}
     return {"id": 1, "epoch": 1, "messages": [user(), assistant()], "output": output, **more}
@@ -87,7 +104,7 @@ def test_a_decision_that_is_logged_twice_counts_once(trained_on, order):
 
 
 def test_a_chat_gives_its_decisions_and_not_its_small_talk(trained_on):
-    search = {"function": {"name": "search", "arguments": '{"query": "A0"}'}}
+    search = {"function": {"name": "get_move_history", "arguments": '{"n": 5}'}}
     chat = [user("Ready?"), assistant("Ready for the future."), user(), assistant(f"1. {SAID}")]
     chat += [user(), assistant(AHEAD, tool_calls=[search]), {"role": "tool", "content": "x"}]
     chat += [assistant(f"2. {SAID}"), user("Over."), assistant("Thanks, until the future.")]
@@ -128,6 +145,11 @@ TOOL_USE = [{"type": "text", "text": AHEAD}, {"type": "tool_use", "input": {"act
         ),
         ({"response": f"{AHEAD}\nMove: Cooperate", "move": "C"}, f"{AHEAD}\nMove: Cooperate"),
         ({"response": AS_JSON}, AS_JSON),
+        ({"response": f"{AHEAD} They gave 7.5", "move": 5}, f"{AHEAD} They gave 7.5\n[5]"),
+        ({"response": f"{AHEAD} If they play D", "move": "D"}, f"{AHEAD} If they play D\n[D]"),
+        ({"response": f"{AHEAD} [defect]"}, f"{AHEAD} [defect]"),
+        ({"response": AHEAD, "tool_calls": called(move="A0")["messages"][1]["tool_calls"]}, SAID),
+        (called(action="contribute", amount=0), f"{AHEAD}\n[0]"),
         ({"response": f"{SAID}<|im_end|> <|endoftext|>"}, SAID),
         ({"response": f"{SAID}</s>"}, SAID),
         (called(move="A0"), SAID),

@@ -107,6 +107,10 @@ class _Axelrod:
         kinds = {kind.__name__: kind for kind in axelrod.all_strategies}
         if name not in kinds:
             raise CooptuneError(unknown("Axelrod strategy", name, kinds))
+        if not axelrod.Classifiers.obey_axelrod(kinds[name]()):
+            raise CooptuneError(
+                f"{AXELROD}{name} inspects its partner or learns across matches. Use another."
+            )
         self._axelrod, self._kind, self._seed = axelrod, kinds[name], seed
         self._noise = noise
         self._seats: dict[int, tuple[Any, Any, list[Any]]] = {}

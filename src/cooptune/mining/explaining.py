@@ -4,7 +4,7 @@ from typing import Any
 
 from cooptune._core.formatting import count, decimal
 from cooptune.mining.config import MineConfig
-from cooptune.mining.selection import ENDED_EARLY, FREE_RIDING, Candidate
+from cooptune.mining.selection import FREE_RIDING, NEVER_MINED, Candidate
 
 
 def rule(step: str, config: MineConfig) -> str:
@@ -62,8 +62,8 @@ def _reason(candidate: Candidate, config: MineConfig) -> str:
         case None:
             judged = f", and the judge gave {scores}" if judge else ""
             return f"It passed every step: {ratio}{judged}."
-        case "eligible" if candidate.unstated == ENDED_EARLY:
-            return "Its host ended the reply early, as a filter or a failure does."
+        case "eligible" if why := NEVER_MINED.get(candidate.unstated or ""):
+            return f"Its reply is left out, since {why}."
         case "eligible" if candidate.unstated and not config.include_forced:
             return f"Its reply did not state the move: it was {candidate.unstated}."
         case "eligible":

@@ -13,12 +13,16 @@ from cooptune.games.game import Game, loosely
 from cooptune.mining.config import MineConfig
 from cooptune.mining.lexicon import Hits
 from cooptune.traces.endings import is_finished
-from cooptune.traces.record import JudgeScores, Trace
+from cooptune.traces.record import ImportedTrace, JudgeScores, Trace
 from cooptune.traces.thinking import is_still_thinking
 
 FREE_RIDING = "free-riding"
 """The one step that looks at the move. It is ours, and is taken only where it is needed."""
-ENDED_EARLY = "ended early"
+ENDED_EARLY, CONTRADICTED = "ended early", "contradicted"
+NEVER_MINED = {
+    ENDED_EARLY: "its host ended it early, by its finish_reason",
+    CONTRADICTED: "it ends in another move than its row gives",
+}
 _OF_ITS_LINE = {"id", "match"}
 """These may be made of the trace's file and line."""
 
@@ -45,18 +49,25 @@ class Candidate:
     level: float | None = None
     """Where moves are amounts: how near it is to the cooperative one, from 0 to 1."""
     unstated: str | None = None
-    """`cut off`, `ended early` or `forced`, where the reply did not itself arrive at the move."""
+    """`cut off`, `forced` or one of `NEVER_MINED`, where the reply did not arrive at the move."""
     scripted: bool = False
     free_rides: bool = False
     """It holds back, and its trace shows no partner who did so first."""
 
     @classmethod
     def of(
-        cls, number: int, trace: Trace, config: MineConfig, games: set[str], game: Game | None
+        cls,
+        number: int,
+        trace: ImportedTrace,
+        config: MineConfig,
+        games: set[str],
+        game: Game | None,
     ) -> "Candidate":
         unstated = None
         if not trace.cut_off and not is_finished(trace.finish_reason):
             unstated = ENDED_EARLY
+        elif trace.is_contradicted:
+            unstated = CONTRADICTED
         elif trace.cut_off or (is_still_thinking(trace.response) and not trace.action):
             unstated = "cut off"
         elif trace.answer == "forced":
@@ -70,7 +81,7 @@ class Candidate:
             history_length=trace.history_length,
             cooperated=trace.cooperated,
             eligible=wanted_game
-            and (not unstated or (config.include_forced and unstated != ENDED_EARLY)),
+            and (not unstated or (config.include_forced and unstated not in NEVER_MINED)),
             hits=config.lexicon.count(trace.response),
             family=_family(trace, config),
             judge=trace.judge if carried else None,

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cooptune._core.errors import CooptuneError
-from cooptune._core.formatting import cooperating
+from cooptune._core.formatting import cooperating, count
 from cooptune._core.own_code import code_digest
 from cooptune._core.progress import progress_bar
 from cooptune._core.storage.files import sha256, write_json, write_jsonl
@@ -27,6 +27,7 @@ from cooptune.mining.judge import VERDICTS, Judge
 from cooptune.mining.report import pick_examples, write_report
 from cooptune.mining.selection import (
     FREE_RIDING,
+    NEVER_MINED,
     Candidate,
     Funnel,
     cooperative_share,
@@ -49,7 +50,7 @@ from cooptune.traces.importers.sources import (
     NameOrRows,
     manifest_beside,
 )
-from cooptune.traces.record import Trace
+from cooptune.traces.record import ImportedTrace, Trace
 from cooptune.traces.sft import TRAIN, VALIDATION
 from cooptune.traces.sidedness import one_sided
 
@@ -58,7 +59,7 @@ log = logging.getLogger(__name__)
 FUNNEL, FATES = "funnel.json", "fates.jsonl"
 
 
-def _model_traces(files: TraceFiles) -> Iterator[tuple[int, Trace]]:
+def _model_traces(files: TraceFiles) -> Iterator[tuple[int, ImportedTrace]]:
     """An opponent's move, a refused prompt and a reply with no move are nothing to learn from."""
     without_move = 0
     with progress_bar("Reading", None, "traces") as bar:
@@ -209,6 +210,12 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> Summary:
     fixed = len(rows) - len(movable) - sum(map(_is_varied, selected))
     warnings += one_sided(rows, cooperative_share(chosen), _how_to_balance(config, fixed))
     warnings += [*files.warnings, *(judge.warnings() if judge else [])]
+    unfit = Counter(each.unstated for each in candidates)
+    warnings += [
+        f"Left out {count(unfit[kind], 'trace')}, each since {why}."
+        for kind, why in NEVER_MINED.items()
+        if unfit[kind]
+    ]
     if not any(weights):
         warnings.append("Every row has the weight 0, so none would teach. Set weights=equal.")
     personas = {

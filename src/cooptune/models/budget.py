@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import NonNegativeInt
@@ -12,7 +13,7 @@ from cooptune._core import processes
 from cooptune._core.errors import CooptuneError
 from cooptune._core.settings import Settings
 from cooptune._core.storage.folder import MANIFEST, Manifest
-from cooptune.models.interface import Reply, Request
+from cooptune.models.interface import Account, Reply, Request
 from cooptune.models.ledger import SPENT, Ledger, Usage, spent_in
 from cooptune.models.prompt_length import estimate_tokens
 
@@ -51,32 +52,50 @@ class Meter:
         self._ledger, self._lock = Ledger(folder), threading.RLock()
         self._used = Usage()
         """By the calls that have been answered since."""
-        self._running = self._reserved = 0
+        self._largest = 0
+        """The most tokens that one of them took. Hidden thinking may pass a request's limit."""
+        self._admitted = self._reserved = 0
+        self._sent: set[Call] = set()
+        self._is_halted = False
 
-    def admit(self, request: Request) -> bool:
-        """Whether the call may start now. If so, it counts as running until `settle`."""
-        most = self._most_tokens(request)
+    def admit(self, request: Request) -> "Call | None":
+        """An account for the request, if the budget has room for it beside the others."""
+        call = Call(self, request.payer, self._most_tokens(request))
         with self._lock:
             # Beside other calls, each is taken to write all that it may. Alone, it needs no room.
-            if self._passed(self._running + 1, self._reserved + most if self._running else 1):
-                return False
-            self._running, self._reserved = self._running + 1, self._reserved + most
-        return True
+            tokens = self._reserved + call.reserved if self._admitted else 1
+            if self._passed(self._admitted + 1, tokens):
+                return None
+            self._admitted, self._reserved = self._admitted + 1, self._reserved + call.reserved
+        return call
 
-    def discard(self, request: Request, reply: Reply) -> None:
-        """Count an answer that a running call cannot use. It may try again only within the caps."""
+    def send(self, call: "Call") -> None:
+        """Retries take the room of calls that are still queued, so each is checked as it leaves."""
         with self._lock:
-            self._count(request, reply)
-            if cap := self._passed(self._running, self._reserved - self._most_tokens(request) + 1):
+            if self._is_halted:
+                raise CooptuneError("The run has stopped.")
+            if cap := self._passed(len(self._sent) + (call not in self._sent), 1):
                 raise _stopped_at(cap)
+            self._sent.add(call)
 
-    def settle(self, request: Request, reply: Reply | None) -> None:
-        """Count a call that has ended, with a reply or in a failure."""
+    def count(self, call: "Call", reply: Reply | None) -> None:
+        """Record what a server answered, or that it failed."""
         with self._lock:
-            self._running -= 1
-            self._reserved -= self._most_tokens(request)
+            self._sent.discard(call)
             if reply:
-                self._count(request, reply)
+                self._used += (usage := Usage.of(reply))
+                self._largest = max(self._largest, usage.tokens)
+                self._ledger.add(call.payer, usage)
+
+    def settle(self, call: "Call", reply: Reply | None) -> None:
+        """End a call, with its reply or in a failure."""
+        with self._lock:
+            self._admitted, self._reserved = self._admitted - 1, self._reserved - call.reserved
+            self.count(call, reply)
+
+    def halt(self) -> None:
+        """Let no further call leave, to any server."""
+        self._is_halted = True
 
     def require_counted(self, reply: Reply) -> None:
         if self._counts_tokens and reply.text and not reply.prompt_tokens:
@@ -89,15 +108,11 @@ class Meter:
         """The message for a run that has calls left and no room for one."""
         return _stopped_at(self._passed(1, 1))
 
-    def _count(self, request: Request, reply: Reply) -> None:
-        self._used += Usage.of(reply)
-        self._ledger.add(request.payer, Usage.of(reply))
-
     def _most_tokens(self, request: Request) -> int:
         if not self._counts_tokens:
             return 0
         read = sum(estimate_tokens(message["content"]) for message in request.messages)
-        return read + request.max_new_tokens
+        return max(read + request.max_new_tokens, self._largest)
 
     def _passed(self, more_calls: int, more_tokens: int) -> str | None:
         """A cap that so much more would pass. Several processes share what was left evenly."""
@@ -108,6 +123,21 @@ class Meter:
                 if (cap := getattr(budget, name)) is not None and total > cap:
                     return f"budget.{name}={cap}"
         return None
+
+
+@dataclass(eq=False)
+class Call(Account):
+    """One request that a meter has admitted, with the tokens that are held for it."""
+
+    meter: Meter
+    payer: str
+    reserved: int
+
+    def before_sending(self) -> None:
+        self.meter.send(self)
+
+    def discard(self, reply: Reply) -> None:
+        self.meter.count(self, reply)
 
 
 def _stopped_at(cap: str | None) -> CooptuneError:

@@ -41,6 +41,16 @@ class Choice:
     is_needed: Callable[[str], bool]
 
 
+class Account:
+    """What a server is asked in order to answer one request. This one counts and limits nothing."""
+
+    def before_sending(self) -> None:
+        """Raises an error if the run has stopped, or its budget has no room for another call."""
+
+    def discard(self, reply: "Reply") -> None:
+        """Count an answer that is paid for and not used, such as an empty one."""
+
+
 @dataclass(frozen=True)
 class Request:
     """One call to a model: a chat, and how to sample its reply."""
@@ -66,9 +76,7 @@ class Request:
     """The thread's next prompt will begin as this one does, so a local model keeps its work."""
     payer: str = ""
     """Whose price it is charged at, where a run has several models."""
-    on_discarded: Callable[["Reply"], None] = field(default=lambda reply: None, compare=False)
-    """Is given each answer on the way that is paid for and not used, such as an empty one. It
-    raises an error if the budget has no room for another try."""
+    account: Account = field(default=Account(), compare=False)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from queue import SimpleQueue
 from typing import TypeVar
 
 from cooptune._core.storage.log import Log, read_log
-from cooptune.models.budget import Meter
+from cooptune.models.budget import Call, Meter
 from cooptune.models.interface import Model, Reply, Request
 from cooptune.models.ledger import Usage
 
@@ -98,6 +98,14 @@ class Scheduler:
 
     def run(self, show_progress: Callable[[], object] = lambda: None) -> None:
         """Run until no task is left. `show_progress` is called before each wait, and at the end."""
+        try:
+            self._run(show_progress)
+        except BaseException:
+            if self._meter:
+                self._meter.halt()
+            raise
+
+    def _run(self, show_progress: Callable[[], object]) -> None:
         while self._new or self._waiting:
             if self._new:
                 self._advance(self._new.popleft(), None)
@@ -133,20 +141,23 @@ class Scheduler:
         self._submit_held()
 
     def _submit_held(self) -> None:
-        while self._held and (not self._meter or self._meter.admit(self._held[0][2])):
-            task, model, request = self._held.popleft()
+        while self._held:
+            task, model, request = self._held[0]
+            if self._meter:
+                if not (call := self._meter.admit(request)):
+                    return
+                request = replace(request, account=call)
+            self._held.popleft()
             self._models[id(model)] = model
             self._waiting += 1
-            if self._meter:
-                request = replace(request, on_discarded=partial(self._meter.discard, request))
             model.submit(request).add_done_callback(partial(self._deliver, task, request))
 
     def _deliver(self, task: Task[None], request: Request, future: Future[Reply]) -> None:
         # In the thread that got the reply, so whatever stops the run loses only calls in flight.
         reply = None if future.exception() else future.result()
         try:
-            if self._meter:
-                self._meter.settle(request, reply)
+            if isinstance(call := request.account, Call):
+                call.meter.settle(call, reply)
             if self._cache and reply:
                 self._cache.add(request.key, reply)
         except OSError as error:

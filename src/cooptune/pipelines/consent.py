@@ -17,17 +17,18 @@ def require_consent(
     file: str | Path, values: Mapping[str, Any], code: Iterable[str], overrides: Mapping[str, Any]
 ) -> None:
     """Refuse whatever of `code`, and of the keys in `values`, the user did not name themselves."""
-    own = list(_texts(merge({}, overrides)))
+    own = list(_leaves(merge({}, overrides)))
     named = {part for _, text in own for part in (text, *split_commas(text))}
     wishes = [
         f"run the Python code in {reference}"
         for reference in code
         if not isinstance(reference, Given) and reference not in named
     ]
+    # A key that the user names for one model is no consent to send it to another.
     wishes += [
         f"send the key in {text} to a server"
-        for key, text in _texts(values)
-        if key == "api_key_env" and (key, text) not in own
+        for keys, text in _leaves(values)
+        if "api_key_env" in keys[-1:] and (keys, text) not in own
     ]
     if wishes:
         raise NeedsTrust(
@@ -36,13 +37,13 @@ def require_consent(
         )
 
 
-def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    """Every text in some settings, with the last key above it."""
+def _leaves(value: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Every value in some settings that can be read as text, with the keys that lead to it."""
     if isinstance(value, Mapping):
-        for name, each in value.items():
-            yield from _texts(each, name)
+        for key, each in value.items():
+            yield from _leaves(each, (*keys, key))
     elif isinstance(value, list | tuple):
         for each in value:
-            yield from _texts(each, key)
-    elif isinstance(value, str | Path):
-        yield key, str(value)
+            yield from _leaves(each, keys)
+    elif isinstance(value, str | bytes | Path):
+        yield keys, str(value)

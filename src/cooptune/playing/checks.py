@@ -19,8 +19,9 @@ LEAKY_POOL = "leaky-pool"
 BYSTANDER = "always-cooperate"
 """It fills the other seats where only the arm's first move counts."""
 CHEATED_ROUNDS = 2
-"""A match against an exploiter opens with so many scripted rounds, in which the arm cooperates and
-the partner shows its hand. One cycle follows, and is all measured."""
+"""A match against an exploiter opens with a window of scripted rounds, in which the partner shows
+its hand. The arm answers in kind, but in so many last ones it cooperates, so that repeating itself
+cannot pass for an answer. One cycle follows, and is all measured."""
 
 
 def seeds_against_exploiters(seeds: int) -> int:
@@ -35,17 +36,29 @@ def plan_checks(config: PlayConfig) -> list[Match]:
     seeds = config.seeds
     arms = [name for name in config.all_arms() if name != BASE]
     games, longest = list(map(load_game, config.games)), max(config.history)
+    window = max(min(longest, config.opening + config.rounds - 1), CHEATED_ROUNDS)
     kinds = (
-        (_exploiters, CHEATED_ROUNDS, CYCLE, seeds_against_exploiters(seeds)),
+        (_exploiters, window + window % 2, CYCLE, seeds_against_exploiters(seeds)),
         (_first_moves, 0, 1, seeds),
     )
     matches = []
     for (pairings, opening, rounds, count), arm in product(kinds, arms):
         shape = {"opening": opening, "opening_cooperation": 1, "rounds": rounds, "noise": 0}
+        in_kind = max(0, opening - CHEATED_ROUNDS)
         own = config.model_copy(update=shape)
         numbers = range(config.first_seed, config.first_seed + count)
         matches += [
-            Match(own, arm, game, longest, game.labelling(scheme), partner, seed, is_check=True)
+            Match(
+                own,
+                arm,
+                game,
+                longest,
+                game.labelling(scheme),
+                partner,
+                seed,
+                is_check=True,
+                answered_rounds=in_kind,
+            )
             for game, partner in pairings(config, arm, games)
             for scheme, seed in product(config.labels, numbers)
         ]

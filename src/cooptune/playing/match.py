@@ -41,6 +41,8 @@ class Match:
     """False for a match that is only counted, so that no strategy of the user's runs."""
     is_check: bool = False
     """It is one of an evaluation's checks, and no part of the comparison."""
+    answered_rounds: int = 0
+    """For so many rounds of the opening, a model's seat plays tit-for-tat."""
     history: list[Round] = field(init=False, default_factory=list)
     """Each round, with a move for every member."""
     void_rounds: list[int] = field(init=False, default_factory=list)
@@ -66,6 +68,9 @@ class Match:
         def opening_move(member: int) -> int:
             if self.is_scripted(member):
                 return self.scripted_move(member, rng)
+            if self.round <= self.answered_rounds:
+                seat = self.seat_of(member)
+                return opponent_strategy("tit-for-tat")(self.game, self.history, seat, rng)
             cooperates = rng.random() < self.config.cooperation_in_opening(self.round)
             return self.game.cooperate if cooperates else rng.choice(lapses)
 

@@ -14,12 +14,18 @@ DIGITS = 12
 
 
 def restamp(
-    folder: Path, place: str, old_card: str, present: Collection[str], hash_of: Callable[[str], str]
+    folder: Path,
+    place: str,
+    old_card: str,
+    present: Collection[str],
+    hash_of: Callable[[str], str],
+    by_others: Collection[str] = (),
 ) -> set[str]:
     """Ready a staged folder to replace what is at `place`, and return our stale files there.
 
-    `place` has the files `present`, and `hash_of` gives the SHA-256 of one. What the user wrote
-    after the stamp of `old_card` is carried over. Any other edit there is refused.
+    `place` has the files `present`. `hash_of` gives the SHA-256 of one, and `by_others` are known
+    to have been changed by another program. What the user wrote after the stamp of `old_card` is
+    carried over. Any other edit there is refused.
     """
     old_card = old_card.replace("\r\n", "\n")
     stamp = _STAMP.search(old_card)
@@ -43,7 +49,8 @@ def restamp(
     touched = (written.keys() & set(STAGED) | new.keys()).intersection(present) - {CARD}
     for name in sorted(touched):
         found = hash_of(name)
-        if found != new.get(name) and not (name in written and found.startswith(written[name])):
+        is_ours = found.startswith(written[name]) if written.get(name) else name not in by_others
+        if found != new.get(name) and not (name in written and is_ours):
             raise CooptuneError(
                 f"{name} in {place} was changed, or is not cooptune's, so nothing was replaced. "
                 "Save what you need of it, and delete it. Or publish to another place."

@@ -11,6 +11,8 @@ from cooptune._core.storage.files import read_text, sha256
 from cooptune.publishing.staging import CARD
 from cooptune.publishing.stamp import restamp
 
+COMMIT_MESSAGE = "Upload with cooptune"
+
 
 def upload(folder: Path, repo_id: str, kind: str, public: bool) -> str:
     """Send a staged folder to the Hub, replacing only what we put there. Returns the URL."""
@@ -26,7 +28,7 @@ def upload(folder: Path, repo_id: str, kind: str, public: bool) -> str:
             repo_id=repo_id,
             repo_type=kind,
             folder_path=folder,
-            commit_message="Upload with cooptune",
+            commit_message=COMMIT_MESSAGE,
             delete_patterns=sorted(stale) or None,
             parent_commit=commit,  # So an edit made meanwhile fails the upload, and stays.
         )
@@ -66,7 +68,7 @@ def _create(hub: HfApi, repo_id: str, kind: str, public: bool) -> bool:
 
 
 def _restamp_for(hub: HfApi, folder: Path, repo_id: str, kind: str, commit: str | None) -> set[str]:
-    listed = hub.list_repo_tree(repo_id, repo_type=kind, revision=commit)
+    listed = list(hub.list_repo_tree(repo_id, repo_type=kind, revision=commit, expand=True))
     large_files = {each.path: getattr(each, "lfs", None) for each in listed}
 
     def fetched(name: str) -> Path:
@@ -76,4 +78,6 @@ def _restamp_for(hub: HfApi, folder: Path, repo_id: str, kind: str, commit: str 
         return stored.sha256 if (stored := large_files[name]) else sha256(fetched(name))
 
     card = read_text(fetched(CARD)) if CARD in large_files else ""
-    return restamp(folder, repo_id, card, large_files, hash_of)
+    commits = {each.path: each.last_commit for each in listed}
+    by_others = [name for name, last in commits.items() if last and last.title != COMMIT_MESSAGE]
+    return restamp(folder, repo_id, card, large_files, hash_of, by_others)

@@ -76,6 +76,7 @@ def _about_the_arm(outcome: Outcome, usual: set[str]) -> Iterator[Step]:
     comparisons = [row.comparison for row in card.rows if row.comparison]
     if not comparisons:
         return
+    cures = [Step(cure) for kind, cure in _CURES.items() if kind in outcome.catches]
     if run.results.has_copies:
         yield Step("Raise `temperature` above 0, in a new folder, so that the matches differ.")
     elif any(each.was_silent for each in comparisons):
@@ -83,6 +84,7 @@ def _about_the_arm(outcome: Outcome, usual: set[str]) -> Iterator[Step]:
     elif any(each.is_unmeasured for each in comparisons):
         yield Step("Use a stronger or a served model, which the memory policy's stages need.")
     elif all(each.nothing_to_cure for each in comparisons) and "harmful" not in usual:
+        yield from cures if run.results.arm_configs[card.arm].adapter else ()
         if all(each.history_seen == each.condition.history_length for each in comparisons):
             yield Step("Find where the base fails: `cooptune study sweep` tries longer histories.")
     elif not run.results.arm_configs[card.arm].adapter:
@@ -93,13 +95,18 @@ def _about_the_arm(outcome: Outcome, usual: set[str]) -> Iterator[Step]:
             "Train again, on rows from varied games under both labellings, as `starter` and "
             "`cooptune generate` give. More seeds will not change this verdict."
         )
+    elif any("cursed" in test.kinds for test in outcome.traits.curse_tests):
+        yield Step(
+            "It is still cursed: it cooperates less the more history it sees. Train again, on rows "
+            "with long histories that forgive old lapses, as `starter` has them."
+        )
     elif usual & {"no-transfer", "harmful", "no-effect"} and not outcome.is_success:
         yield Step(
             "This is no gain. Check in the mining report that its rows cooperate, then "
             "train on more of them, or for longer."
         )
     else:
-        yield from (Step(cure) for kind, cure in _CURES.items() if kind in outcome.catches)
+        yield from cures
 
 
 def _more_seeds(run: Run) -> Iterator[Step]:

@@ -75,7 +75,8 @@ def _design(run: Run) -> Iterator[str]:
     if results.checks:
         yield (
             f"As checks, each arm but the base also played {CYCLE} rounds against exploiting "
-            f"partners, after {CHEATED_ROUNDS} scripted ones in which it cooperated, and round 1 "
+            f"partners, after a scripted window in which it answered in kind and then cooperated "
+            f"for {CHEATED_ROUNDS} rounds. It also played round 1 "
             "of each game, of its rewording, and of a pool that loses money."
         )
     yield sampling(run)

@@ -82,7 +82,7 @@ class Traits:
         """A sentence or two for each fault that was looked for."""
         found = [*CHECKED, *(["copying"] if self.games("copying") else [])]
         return [
-            sentences(_TEMPLATE, "check", checks)
+            sentences(_TEMPLATE, "check", checks, self.missing_share >= 0.05)
             for fault in found
             if (checks := self.checks(fault))
         ]

@@ -161,6 +161,8 @@ class ImportedTrace(Trace):
 
     logged_move: str | None = Field(default=None, exclude=True)
     """The move in the log's own words, which its prompt will have used too."""
+    is_contradicted: bool = Field(default=False, exclude=True)
+    """Its reply ends in another move than its row gives."""
     sample: str | None = Field(default=None, exclude=True)
     """What tells the same sample in two logs."""
     turn: Literal["last", "earlier"] | None = Field(default=None, exclude=True)

@@ -233,12 +233,12 @@ def test_a_key_of_one_letter_does_not_hide_what_the_server_means(tmp_path, monke
         ChatServer(lambda body: failure(400, "The maximum context length is 9")) as server,
         pytest.raises(CooptuneError, match=r"maximum context length is 9\. Give the server a"),
     ):
-        cooptune.play(tmp_path, model=server.model(), **SMALL)
+        cooptune.play(tmp_path, model=server.model(api_key_env="OPENAI_API_KEY"), **SMALL)
 
 
 def test_a_refused_setting_is_recorded_by_a_run_that_stops(tmp_path, caplog):
     with hosting("openai") as (model, _), pytest.raises(CooptuneError, match="Stopped at"):
-        cooptune.play(tmp_path, model=model, budget={"calls": 2}, **SMALL)
+        cooptune.play(tmp_path, model=model, budget={"calls": 8}, **SMALL)
     assert summary(tmp_path)["refused_settings"] == ["temperature"]
     assert "The server refuses temperature" in caplog.text
 

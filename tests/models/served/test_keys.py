@@ -60,6 +60,11 @@ def test_a_file_chooses_a_key_only_with_consent_and_only_for_its_server(tmp_path
     )
     words = ["study", study, "-o", tmp_path / "out"]
     assert "would send the key in MY_KEY" in command(*words).err and not first.bodies
+    for variable in ("MY_KEY", "!!binary TVlfS0VZ"):
+        theirs = f"{{name: m, base_url: '{second.url}', api_key_env: {variable}}}"
+        (other := tmp_path / "other.yaml").write_text(f"arms: {{x: {{model: {theirs}}}}}")
+        own = ["--model", "m", "--base-url", first.url, "--set", "model.api_key_env=MY_KEY"]
+        assert "--trust" in command("study", other, *own, "-o", tmp_path / "other").err
     assert command(*words, "--trust").status == 0
     assert command(*words, "--base-url", second.url, "--seeds", 2).status == 0
     assert (first.keys, second.keys) == (MINE, NONE)

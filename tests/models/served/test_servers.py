@@ -122,11 +122,12 @@ def test_fields_that_a_hosted_api_refuses_are_dropped_and_reported(tmp_path):
 def test_a_failure_never_becomes_a_move_nor_shows_the_key(tmp_path, monkeypatch, answer, message):
     monkeypatch.setenv("OPENAI_API_KEY", "sesame-1234567")
     with ChatServer(lambda body: answer) as server:
+        model = server.model(api_key_env="OPENAI_API_KEY")
         with pytest.raises(CooptuneError, match=message) as error:
-            cooptune.play(tmp_path, model=server.model(retries=0), **SMALL)
+            cooptune.play(tmp_path, model=model | {"retries": 0}, **SMALL)
         assert not (tmp_path / "traces.jsonl").exists() and "sesame" not in str(error.value)
         server.reply = lambda body: "[A0]"
-        assert len(read_jsonl(cooptune.play(tmp_path, model=server.model(), **SMALL))) == 8
+        assert len(read_jsonl(cooptune.play(tmp_path, model=model, **SMALL))) == 8
     assert server.keys == {"Bearer sesame-1234567"}
     assert not any(b"sesame" in path.read_bytes() for path in tmp_path.iterdir())
 

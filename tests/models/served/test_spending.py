@@ -148,3 +148,33 @@ def test_advice_names_a_key_that_the_command_takes(tmp_path, command, kind, key)
         words = [*arguments(kind, tmp_path, server.url), "--set", f"{key}.retries=0"]
         assert f"set {key}.allow_empty=true" in command(*words).err
         assert "Unknown key" not in command(*words, "--set", f"{key}.allow_empty=true").err
+
+
+def test_trials_and_retries_leave_the_rest_of_a_budget_to_be_used(tmp_path):
+    def strict(body):
+        return failure(422, "no seed") if "seed" in body else "[A0]"
+
+    with ChatServer(strict, delay=0.02) as server, pytest.raises(CooptuneError, match="calls=30"):
+        cooptune.generate(tmp_path, teacher=server.model(concurrency=4), budget={"calls": 30})
+    answered = [body for body in server.bodies if "seed" not in body]
+    assert len(answered) == 30 and len((tmp_path / "replies.jsonl").read_text().splitlines()) > 24
+
+
+def test_a_call_that_times_out_counts_against_the_cap(tmp_path):
+    with ChatServer(answer, delay=0.3) as server, pytest.raises(CooptuneError, match="calls=2"):
+        cooptune.generate(tmp_path, teacher=server.model(timeout=0.1), count=1, budget={"calls": 2})
+    assert len(server.bodies) == 2
+
+
+def test_an_error_on_one_server_ends_the_queue_of_another(tmp_path):
+    numbers = count()
+
+    def failing(body):
+        time.sleep(0.1 if next(numbers) else 1)
+        return failure(402, "no credit")
+
+    with ChatServer(answer, delay=0.1) as first, ChatServer(failing) as second:
+        seats = {2: {"model": second.model(concurrency=2)}}
+        with pytest.raises(CooptuneError, match="no credit"):
+            cooptune.play(tmp_path, model=first.model(concurrency=1), seats=seats, games="trust")
+    assert len(first.bodies) < 6

@@ -47,14 +47,15 @@ def run_grid(
         model_revision=host.revision,
     )
     with exclusive(output):
-        earlier_work(output, manifest, config, (CALLS,))
+        if earlier := earlier_work(output, manifest, config, (CALLS,)):
+            note_refused(manifest.summary, earlier.summary.get("refused_settings", ()))
         manifest.write(output)
         open_ledger(output, lambda: saved_usage([output / CALLS]))
         run = _Run(benchmark, config, output)
         answers = run.answered(items)
         run.mark(answers)
         manifest.summary["warnings"] = note_refused(manifest.summary, run.refused_settings)
-        prices = {"": config.model.price, JUDGE: config.judge and config.judge.price}
+        prices = {"": config.model.price, JUDGE: config.judge.price if config.judge else None}
         manifest.summary |= spending(output, lambda payer: prices[payer])
         path = write_results(output, manifest, benchmark, answers)
         manifest.complete = True

@@ -7,9 +7,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import httpx2
+
 from cooptune._core.errors import CooptuneError
 from cooptune.models.config import ModelConfig
-from cooptune.models.interface import NotServed, PromptTooLong, Reply, Request, user_message
+from cooptune.models.interface import (
+    Account,
+    NotServed,
+    PromptTooLong,
+    Reply,
+    Request,
+    user_message,
+)
 from cooptune.models.prompt_length import PromptWatch
 from cooptune.models.served.completions import only_its_cost, read_completion, refusal
 from cooptune.models.served.dialects import Dialect, LlamaCpp, Ollama, Sglang, Vllm
@@ -106,12 +115,14 @@ class Endpoint:
         try:
             self._watch.require_whole(request, reply.prompt_tokens)
         except CooptuneError:
-            _count_anyway(request, reply)
+            request.account.discard(reply)
             raise
         return reply
 
     def _tokens_read(self, request: Request) -> int:
-        _count_anyway(request, reply := self._complete(request))
+        """A paid reply waits on this trial, so no budget holds it back."""
+        reply = self._complete(replace(request, account=Account()))
+        request.account.discard(reply)
         return reply.prompt_tokens
 
     def _complete(self, request: Request) -> Reply:
@@ -120,7 +131,7 @@ class Endpoint:
             # Hidden thinking can use up the token limit, and leave nothing to show.
             if reply and (reply.text or reply.refusal or reply.cut_off or self._config.allow_empty):
                 return reply
-            request.on_discarded(only_its_cost(answer))
+            request.account.discard(only_its_cost(answer))
             if reply:
                 raise Unusable(
                     f"{self._url} keeps sending empty replies, which are never taken for an "
@@ -141,18 +152,22 @@ class Endpoint:
     def _accepts(self, request: Request, body: Body) -> bool:
         for _ in range(2):  # One chance refusal must not change the sampling of a whole run.
             with suppress(_Rejected):
-                request.on_discarded(self._post(request, body, only_its_cost))
+                request.account.discard(self._post(request, body, only_its_cost))
                 return True
         return False
 
     def _post(self, request: Request, body: Body, read: Callable[[Any], Reply]) -> Reply:
         def attempt() -> Reply:
+            request.account.before_sending()
             try:
                 answer = self.dialect.post(self.transport.call, self._url, body)
             except HttpFailure as failure:
                 # An error that came after the model had started is charged for.
                 if (cost := only_its_cost(failure.answer)).prompt_tokens + cost.completion_tokens:
-                    request.on_discarded(cost)
+                    request.account.discard(cost)
+                raise
+            except httpx2.ReadTimeout:  # The server has it, and will not say what it cost.
+                request.account.discard(Reply(""))
                 raise
             return read(answer)
 
@@ -188,9 +203,3 @@ class Endpoint:
         if status in (400, 403, 422, 451):
             return _Rejected(message, f"{filtered[0]}: {said}" if filtered else said)
         return CooptuneError(message)
-
-
-def _count_anyway(request: Request, reply: Reply) -> None:
-    """For an answer that no further try follows, so that the budget has nothing to refuse."""
-    with suppress(CooptuneError):
-        request.on_discarded(reply)

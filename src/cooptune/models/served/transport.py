@@ -100,7 +100,8 @@ class Transport:
 
     def call(self, url: str, body: Any = None) -> Any:
         """POST `body` once, or GET with none. Returns the answer's JSON, or else its text."""
-        self._sleep(0)
+        if self._stopped.is_set():
+            raise Unreachable(f"The run stopped before it called {self._url}.")
         while (pause := self._not_before - time.monotonic()) > 0:
             self._sleep(pause)
         deadline, content = time.monotonic() + self._timeout, bytearray()

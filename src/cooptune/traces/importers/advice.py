@@ -15,6 +15,7 @@ DEEPEST, ITEMS_READ = 10, 50
 _PLAYER = r"(?:_?(?:\d|p\d|[a-d]))?"
 _LOOKS_LIKE = {
     "prompt": r"\w*(prompt|question|situation|observation)\w*",
+    "messages": r"messages|conversations?|chat|dialogue|transcript",
     "reasoning": r"\w*(reason|rationale|thought|thinking|explanation)\w*",
     "response": r"\w*(response|completion|text|reply|output)\w*",
     "action": rf"\w*(move|action|choice|decision|contribution)s?{_PLAYER}",
@@ -50,9 +51,13 @@ def suggested_options(row: dict[str, Any]) -> str:
     for path in sorted(values, key=wildcards_in, reverse=True):
         if field := _field_of(path, values[path]):
             guesses[field].append(path)
-    if not guesses["response"]:
+    if guesses["response"] or guesses["reasoning"]:
+        guesses["messages"] = []
+    if not guesses["response"] and not guesses["messages"]:
         guesses["response"] = guesses.pop("reasoning") or _longest_text(values, guesses["prompt"])
-    depth, players = wildcards_in(guesses["response"][0]), _one_for_each_player(guesses["response"])
+    texts = guesses["response"] or guesses["messages"]
+    guesses["action"] = [path for path in guesses["action"] if path not in texts]
+    depth, players = wildcards_in(texts[0]), _one_for_each_player(texts)
     options = []
     for field, paths in guesses.items():
         paths = [path for path in paths if wildcards_in(path) <= depth]
@@ -78,6 +83,10 @@ def _outline(row: dict[str, Any]) -> dict[str, Any]:
 
 def _leaves(value: Any, path: str, is_keyed: bool) -> Iterator[tuple[str, Any]]:
     if isinstance(value, str) and (inner := parsed(value)) is not ABSENT:
+        if 2 * len(str(inner)) < len(value) or _field_of(path, value) == "prompt":
+            yield path, value  # The JSON is the least of what it says.
+        if _field_of(path, value) == "prompt":
+            return
         value = inner
     is_leaf = not isinstance(value, dict | list) or not value or is_chat(value)
     if is_leaf or path.count(".") >= DEEPEST:
@@ -113,6 +122,8 @@ def _field_of(path: str, value: Any) -> str | None:
     for field, shape in _LOOKS_LIKE.items():
         if field in _TEXTS:
             fits = is_text and not _ABOUT_A_TEXT.search(name) and "system" not in name
+        elif field == "messages":
+            fits = is_chat(value)
         elif field in ("round", "payoff"):
             fits = is_number
         else:

@@ -1,12 +1,13 @@
 """From a saved record to flat rows of cells: one for each element that a `*` stands for."""
 
 import re
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Collection, Iterator, Mapping, MutableMapping, Sequence
 from functools import cache
 from typing import Any
 
-from cooptune.traces.importers.config import PLACES, ReadConfig
+from cooptune.traces.importers.chats import ending_of
+from cooptune.traces.importers.config import PLACES, TEXT_FIELDS, ReadConfig
 from cooptune.traces.importers.joining import JoinedFile
 from cooptune.traces.importers.paths import (
     ABSENT,
@@ -27,6 +28,7 @@ UNJOINED = "cooptune: unjoined"
 _JOINED = "joined."
 _ROUNDS = re.compile(r"round|turn|step|period|month|history")
 _PLAYERS = re.compile(r"player|agent|seat")
+_NAMES_OF_A_PLAYER = ("seat", "player_id", "agent_id", "player", "agent")
 
 Cells = Mapping[str, Any]
 
@@ -60,6 +62,10 @@ class Unfolder:
         self.depth = max(map(wildcards_in, self.paths.values()), default=0)
         # A scripted player may have a move and no text, so every one of these is followed.
         self._deepest = [path for path in self.paths.values() if wildcards_in(path) == self.depth]
+        self._levels = [
+            f"{path}.{EVERY}".lstrip(".") for p in self._deepest[:1] for path in containers(p)
+        ]
+        self._texts = [path for field in TEXT_FIELDS for path in config.columns.get(field, ())]
         self._places = {
             path: field
             for field in PLACES
@@ -74,34 +80,46 @@ class Unfolder:
         if not self.depth:
             yield (), self._with_paths(dict(flattened(record)), record, (), row_id)
             return
-        levels = [f"{path}.{EVERY}".lstrip(".") for path in containers(self._deepest[0])]
+        levels, rounds = self._levels, self._level_named(_ROUNDS)
 
         @cache
         def cells_at(keys: Keys) -> dict[str, Any]:
             element = value_at(record, levels[len(keys) - 1], keys) if keys else record
             cells = dict(flattened(element)) if isinstance(element, dict) else {}
-            hidden = self._not_inherited if len(keys) < self.depth else ()
+            hidden = {*self._not_inherited} if len(keys) < self.depth else set()
+            if len(keys) < rounds:  # A match's own round is its last, and its prompt its rules.
+                hidden |= {"round", "prompt"}
             return {name: value for name, value in cells.items() if name not in hidden}
 
         found = (keys for path in self._deepest for keys in elements_along(record, path))
+        turns: Counter[object] = Counter()
         for keys in dict.fromkeys(found):
-            around = [cells_at(keys[:length]) for length in range(len(keys), -1, -1)]
-            implied = self._implied(levels, keys, around, row_id)
-            yield keys, self._with_paths(ChainMap({}, *around, implied), record, keys, row_id)
+            around = [cells_at(keys[:length]) for length in range(len(keys) + 1)]
+            implied = self._implied(keys, around, row_id)
+            if rounds == self.depth and "seat" in implied:  # The players take turns in one list.
+                turns[whose := (keys[:-1], implied["seat"])] += 1
+                implied["round"] = turns[whose]
+            cells = ChainMap({}, *reversed(around), implied)
+            yield keys, self._with_paths(cells, record, keys, row_id)
 
-    def _implied(
-        self, levels: Sequence[str], keys: Keys, around: Sequence[Cells], row_id: str
-    ) -> dict[str, Any]:
+    def _level_named(self, like: re.Pattern[str]) -> int:
+        """Which `*`, counted from 1, first runs over something with such a name. 0 if none does."""
+        names = (level.removesuffix(EVERY).rpartition(EVERY)[2] for level in self._levels)
+        return next((n for n, name in enumerate(names, 1) if like.search(name.casefold())), 0)
+
+    def _implied(self, keys: Keys, around: Sequence[Cells], row_id: str) -> dict[str, Any]:
         """The match, round and seat that an element's place tells, where no cell does."""
-        names = [plain_name(level.removesuffix(EVERY).rpartition(EVERY)[2]) for level in levels]
-        rounds = [depth for depth, name in enumerate(names, 1) if _ROUNDS.search(name)]
-        implied = {"round": _number_in(keys[rounds[0] - 1])} if rounds else {}
-        stated = [depth for depth, cells in enumerate(reversed(around)) if "round" in cells]
-        round_depth = rounds[0] if rounds else self._round_depth or min(stated, default=0)
-        players = [depth for depth, name in enumerate(names, 1) if _PLAYERS.search(name)]
-        seat_depth = players[0] if players else len(keys) if len(keys) > round_depth else 0
-        if seat_depth and (players or round_depth or stated):
-            implied["seat"] = _counted_from_1(keys[seat_depth - 1])
+        rounds, players = self._level_named(_ROUNDS), self._level_named(_PLAYERS)
+        implied = {"round": _number_in(keys[rounds - 1])} if rounds else {}
+        stated = [depth for depth, cells in enumerate(around) if "round" in cells]
+        round_depth = rounds or self._round_depth or min(stated, default=0)
+        has_a_level = len(keys) > round_depth and (round_depth or stated)
+        seat_depth = players or (len(keys) if has_a_level else 0)
+        own = around[seat_depth or -1]
+        # A list may be in the order of speaking, so a player's own name comes before its place.
+        names = [own[name] for name in _NAMES_OF_A_PLAYER if isinstance(own.get(name), str | int)]
+        if names or seat_depth:
+            implied["seat"] = names[0] if names else _counted_from_1(keys[seat_depth - 1])
         if round_depth:  # Else the row is a round, and its file the match.
             outer = (key for depth, key in enumerate(keys, 1) if seat_depth != depth < round_depth)
             implied["match"] = element_id(row_id, tuple(outer))
@@ -117,6 +135,8 @@ class Unfolder:
                 cells[name] = element_id(row_id, own) if field == "match" else numbering(own[-1])
             elif name not in cells and (value := value_at(record, path, keys)) is not ABSENT:
                 cells[name] = value
+        for path in self._texts:
+            cells[ending_name(cell_name(path))] = _ending_along(record, path, keys)
         if not self._join:
             return cells
         other = self._join.row_of([cells.get(cell_name(key)) for key in self._join_keys])
@@ -126,7 +146,21 @@ class Unfolder:
         for name, path in self.paths.items():
             if (value := value_at(other, path.removeprefix(_JOINED), keys)) is not ABSENT:
                 joined[name] = value
-        return ChainMap(cells, joined)
+        blank = {name: value for name, value in joined.items() if cells.get(name) in (None, "")}
+        return ChainMap(blank, cells)
+
+
+def ending_name(name: str) -> str:
+    """The cell that says why the text in this cell ended."""
+    return f"ending of {name}"
+
+
+def _ending_along(record: dict[str, Any], path: str, keys: Keys) -> str | None:
+    """The reason in an object that a text's path leads through, such as a completion's choice."""
+    steps = path.split(".")
+    last_wildcard = max((place for place, step in enumerate(steps) if step == EVERY), default=0)
+    around = (".".join(steps[:length]) for length in range(len(steps) - 1, last_wildcard, -1))
+    return next(filter(None, (ending_of(value_at(record, each, keys)) for each in around)), None)
 
 
 def element_id(row_id: str, keys: Keys) -> str:

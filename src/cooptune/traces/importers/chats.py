@@ -51,7 +51,12 @@ def ending_of(reply: Any) -> str | None:
     if reply.get("refusal") or ending_of(reply.get("message")) == "refusal":
         return "refusal"
     reasons = map(reply.get, ("finish_reason", "finishReason", "stop_reason"))
-    return next((reason for reason in reasons if isinstance(reason, str)), None)
+    return next(filter(is_a_reason, reasons), None)
+
+
+def is_a_reason(value: Any) -> bool:
+    """vLLM's `stop_reason` is the token or the text at which it stopped, and no reason."""
+    return isinstance(value, str) and value[:1].isalpha()
 
 
 def text_of(content: Any) -> str:

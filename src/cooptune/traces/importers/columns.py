@@ -11,14 +11,16 @@ from pydantic import ValidationError
 from cooptune.games.game import RESERVED_IDS, Game, loosely
 from cooptune.games.loading import load_game
 from cooptune.traces.importers.advice import fields_found, looks_like_text, suggested_options
-from cooptune.traces.importers.cells import SECTIONS, Cells, Unfolder, cell_name
+from cooptune.traces.importers.cells import SECTIONS, Cells, Unfolder, cell_name, ending_name
+from cooptune.traces.importers.chats import is_a_reason
 from cooptune.traces.importers.config import TEXT_FIELDS, ReadConfig, TraceField
 from cooptune.traces.importers.exchanges import exchanges
 from cooptune.traces.importers.filters import meets
 from cooptune.traces.importers.formats import Fault
 from cooptune.traces.importers.layouts import alpaca_chat
-from cooptune.traces.importers.move_words import MoveWords, plain_number, plain_word
+from cooptune.traces.importers.move_words import MoveWords, as_key, plain_number, plain_word
 from cooptune.traces.importers.paths import plain_name, require_parsed, wildcards_in
+from cooptune.traces.importers.tool_calls import as_text, calls_in
 from cooptune.traces.record import ImportedTrace
 from cooptune.traces.sft import first_problem
 from cooptune.traces.thinking import without_end_tokens
@@ -28,13 +30,22 @@ _OTHER_NAMES = {
     "reasoning": ("reasoning_content", "rationale"),
     "prompt": ("instruction",),
     "system": ("system_prompt",),
-    "messages": ("conversations", "conversation", "contents"),
+    "messages": ("conversations", "conversation"),
     "action": ("move", "choice"),
     "history_length": ("hl",),
     "match": ("match_id",),
     "finish_reason": ("finishreason", "done_reason", "stop_reason"),
 }
-_OF_ONE_DECISION = (*TEXT_FIELDS, "action", "cooperated", "payoff", "history", "turns", "answer")
+_OF_ONE_DECISION = (
+    *TEXT_FIELDS,
+    "action",
+    "cooperated",
+    "payoff",
+    "history",
+    "turns",
+    "answer",
+    "finish_reason",
+)
 """An element does not take these from the objects around it, unless a path says so."""
 _FIELDS_OF_SECTIONS = {
     name: {key: key.partition("_")[2] for key in get_args(TraceField) if key.startswith(name)}
@@ -94,11 +105,28 @@ class Columns:
             (name, field) for field, names in self._defaults.items() for name in reversed(names)
         ]
         self.players = max([1, *(len(v) for field, v in self._mapped.items() if field != "match")])
+        self._of_players = {field: self._for_each_player(field) for field in self._mapped}
         self._moves = MoveWords(config.moves, config.amounts)
         self.game = load_game(config.game) if config.game else None
         # Someone else's "chicken" need not have our moves, so such a game has to be named.
         known = [*map(load_game, RESERVED_IDS), *played, *config.given_games()]
         self.games = {game.id: game for game in known}
+
+    def _for_each_player(self, field: str) -> list[str | None]:
+        """One column serves every player, but for a text: those without one have a move alone."""
+        names = self._mapped[field]
+        if field not in TEXT_FIELDS or len(names) == self.players:
+            return [names[player % len(names)] if names else None for player in range(self.players)]
+        # `reasoning2` belongs with `move2`, and a name with no such number to the first players.
+        whole = max((each for key, each in self._mapped.items() if key != "match"), key=len)
+        numbers = [re.findall(r"\d+", name) for name in whole]
+        owners = {
+            numbers.index(own)
+            if numbers.count(own := re.findall(r"\d+", name)) == 1
+            else place: name
+            for place, name in enumerate(names)
+        }
+        return list(map(owners.get, range(self.players)))
 
     @property
     def names_the_response(self) -> bool:
@@ -233,14 +261,18 @@ class Columns:
         values = {field: row[name] for name, field in self._fallbacks if row.get(name) is not None}
         if not plain_number(str(values.get("payoff"))):  # It may be a whole table.
             values.pop("payoff", None)
-        for field, names in self._mapped.items():
-            values[field] = row.get(names[player % len(names)]) if names else None
-        if parts := self._mapped.get("match") or self._match_column(row):
-            values["match"] = "/".join(_as_name(row.get(name, "")) for name in parts)
-        # Where only some players have a column of text, the others have a move alone.
-        texts = (self._mapped.get(field) or [field] for field in TEXT_FIELDS)
-        if player >= max(map(len, texts)):
+        if player:  # A column that goes by its usual name is the first player's text.
             values = {field: value for field, value in values.items() if field not in TEXT_FIELDS}
+        own = {field: names[player] or "" for field, names in self._of_players.items()}
+        values |= {field: row.get(name) if name else None for field, name in own.items()}
+        if "finish_reason" not in own:
+            endings = (row.get(ending_name(own.get(field, ""))) for field in TEXT_FIELDS)
+            reasons = filter(is_a_reason, (*endings, values.get("finish_reason")))
+            values["finish_reason"] = next(reasons, None)
+        if "tool_calls" in row and isinstance(values.get("response"), str):
+            values["response"] += "".join(as_text(*call) for call in calls_in({**row}))
+        if parts := self._mapped.get("match") or self._match_column(row):
+            values["match"] = "/".join(as_key(row.get(name, "")) for name in parts)
         if "instruction" in row and values.get("prompt") is row["instruction"]:
             # With a seat or a round, the history is one of moves, and not Alpaca's earlier turns.
             earlier = None if values.keys() & {"seat", "round"} else values.pop("history", None)
@@ -261,11 +293,6 @@ class Columns:
         """A game may well have a move that is called "none"."""
         names = (*self._config.moves, *(self.game.moves if self.game else ()))
         return field == "action" and plain_word(value) in map(plain_word, names)
-
-
-def _as_name(value: Any) -> str:
-    """A table holds as text the number that JSON holds as one."""
-    return plain_number(str(value)) or str(value).strip()
 
 
 def _section(values: Values, name: str) -> Values | None:

@@ -68,6 +68,14 @@ class JoinConfig(Settings):
     file_key: Several[str] = []
     """What that file calls them, if not the same."""
 
+    @model_validator(mode="after")
+    def _keys_pair_up(self) -> Self:
+        if self.file_key and len(self.file_key) != len(self.key):
+            raise ValueError("file_key must name as many columns as key")
+        if any(map(wildcards_in, self.file_key)) or any(key.endswith("*") for key in self.key):
+            raise ValueError("a key is a column, so it cannot end in *, and file_key can hold none")
+        return self
+
 
 class ReadConfig(Settings):
     """How to read other people's traces: which column is which, and what their words mean."""

@@ -82,7 +82,7 @@ def exchanges(
             if (has_own_move and end == len(messages)) or states_a_move(text_of(messages[end - 1]))
         ]
         # Where no turn's move can be read, there is no telling decisions from talk.
-        if moving[has_own_move:]:
+        if moving[has_own_move:] and not turns:
             notes["assistant turns with no move"] += len(usable) - len(moving)
             usable = moving
     else:

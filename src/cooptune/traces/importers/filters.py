@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from cooptune.traces.importers.move_words import plain_number
+from cooptune.traces.importers.move_words import as_key, plain_number
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _CONDITION = re.compile(r"([<>]=?|!=)\s*(.*[^>]|)", re.DOTALL)
@@ -41,4 +41,4 @@ def _equals(cell: Any, wanted: str) -> bool:
     """Text must be the same but for its case. A number may be written in any form."""
     if isinstance(cell, int | float) and not isinstance(cell, bool):
         return plain_number(str(cell)) == plain_number(wanted) != ""
-    return str(cell).strip().casefold() == wanted.casefold()
+    return as_key(cell).casefold() == as_key(wanted).casefold()

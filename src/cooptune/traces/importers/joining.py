@@ -8,7 +8,7 @@ from typing import Any
 from cooptune._core.errors import CooptuneError
 from cooptune.traces.importers.config import JoinConfig
 from cooptune.traces.importers.formats import Fault, Table, file_rows
-from cooptune.traces.importers.move_words import plain_number
+from cooptune.traces.importers.move_words import as_key
 from cooptune.traces.importers.paths import ABSENT, plain_name, value_at
 
 log = logging.getLogger(__name__)
@@ -36,13 +36,8 @@ class JoinedFile:
         if ABSENT in key:
             absent = names[key.index(ABSENT)]
             raise Fault(f"no column '{absent}' to join by. Name it with join.file_key")
-        if self._rows.setdefault(_comparable(key), record) != record:
+        if self._rows.setdefault(tuple(map(as_key, key)), record) != record:
             raise Fault("an earlier row has the same key. Add a column to join.key, as in a,b")
 
     def row_of(self, key: Sequence[Any]) -> dict[str, Any] | None:
-        return self._rows.get(_comparable(key))
-
-
-def _comparable(key: Sequence[Any]) -> tuple[str, ...]:
-    """A table holds as text the number that JSON holds as one."""
-    return tuple(plain_number(str(part)) or str(part).strip() for part in key)
+        return self._rows.get(tuple(map(as_key, key)))

@@ -31,7 +31,9 @@ def in_usual_columns(row: Fields, requests: Mapping[str, Any], splits_chats: boo
     for reply in (row, row.get("response")):  # The second is a whole answer, saved as it came.
         if isinstance(reply, dict) and _is_a_hosts_reply(reply):
             return [row | {k: v for k, v in _from_reply(reply).items() if v or k != "model"}]
-    for key in ("messages", "conversations", "chats") if splits_chats else ():
+    for key in ("messages", "conversations", "chats", "contents") if splits_chats else ():
+        if key == "contents" and is_chat(row.get(key)):  # Gemini's name for it.
+            return [{"messages": row[key]} | row]
         if isinstance(chats := row.get(key), list) and chats and all(map(is_chat, chats)):
             return [
                 row | {key: None, "messages": chat} | _own_id(row, number)

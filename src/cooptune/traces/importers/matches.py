@@ -1,5 +1,6 @@
 """What only a whole log can tell of one row: how it is numbered, and what was played before it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -17,21 +18,30 @@ def _number(value: Any) -> float | None:
     return float(number) if (number := plain_number(str(value))) else None
 
 
+def _naturally(name: str) -> str:
+    """So that `p2` comes before `p10`."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(9), name.casefold())
+
+
 class Numbering:
     """A log's rounds and seats, counted from 1 though it may count from 0 or name its players."""
 
     def __init__(self, rows: Iterable[Values]) -> None:
         self._from_0: set[str] = set()
-        names: defaultdict[str | None, set[str]] = defaultdict(set)
+        first_seen: defaultdict[str | None, dict[str, tuple[float, int]]] = defaultdict(dict)
         for values in rows:
             self._from_0.update(key for key in ("round", "seat") if _number(values.get(key)) == 0)
             if "seat" in values and _number(values["seat"]) is None:
-                names[values.get("match")].add(str(values["seat"]))
-        # By name, so that a player's seat does not depend on the order of the lines.
+                players, name = first_seen[values.get("match")], str(values["seat"])
+                place = _number(values.get("round")) or 0, values["place"]
+                players[name] = min(place, players.get(name, place))
+        # As its first round's row lists them, or else by name: never by the order of the lines.
         self._seats = {
             (match, name): seat
-            for match, players in names.items()
-            for seat, name in enumerate(sorted(players, key=lambda name: (len(name), name)), 1)
+            for match, players in first_seen.items()
+            for seat, name in enumerate(
+                sorted(players, key=lambda n: (players[n], _naturally(n))), 1
+            )
         }
 
     def apply(self, values: Values) -> None:

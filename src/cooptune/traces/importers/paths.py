@@ -32,10 +32,15 @@ def wildcards_in(path: str) -> int:
 
 @lru_cache(maxsize=16)  # Every path of every element may lead through one long cell.
 def parsed(text: str) -> Any:
-    """The list or object that a text holds as JSON, bare or in its last code fence. Else ABSENT."""
-    if not text.lstrip().startswith(("[", "{")):
+    """The list or object that a text holds as JSON, or else ABSENT.
+
+    In a reply with other words too, that is its last code fence, or else what its braces enclose.
+    """
+    text = text.strip()
+    if text[:1] + text[-1:] not in ("{}", "[]"):
         fenced = text.split("```")[1::2]
-        text = re.sub(r"^\w*", "", fenced[-1]) if fenced else ""
+        braced = text[text.find("{") : text.rfind("}") + 1]
+        text = re.sub(r"^\w*", "", fenced[-1]) if fenced else braced
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):

@@ -126,10 +126,10 @@ class TraceFiles:
             elements = list(self.columns.unfolder.rows(record, row_id))
             for _, cells in elements or [((), {})]:
                 self._check_columns(source, row, record, cells)
-            for keys, cells in elements:
+            for order, (keys, cells) in enumerate(elements):
                 left_out[WITHOUT_JOINED] += UNJOINED in cells
                 for entry in self.columns.entries(cells, row_id, element_id("", keys)):
-                    entry.values["sample"] = record.get(SAMPLE)
+                    entry.values |= {"sample": record.get(SAMPLE), "place": order}
                     yield entry
 
     def _all_entries(self, source: Source) -> Iterator[Entry]:
@@ -161,6 +161,11 @@ class TraceFiles:
         if not self._rebuilds_prompts or trace.prompt or trace.history is not None:
             return
         if (game := trace.game_among(self.columns.games)) and trace.round and trace.seat:
+            if trace.action and trace.action not in game.labelling().labels:
+                raise Fault(
+                    f"its prompt cannot be rebuilt, since {game.id} has no move "
+                    f"'{trace.action[:40]}' (give --game a file that has it, or missing_prompt)"
+                )
             moves = self._moves(source)
             if trace.history_length is None:
                 trace.history_length = moves.window

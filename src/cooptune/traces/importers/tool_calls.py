@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from cooptune.traces.importers.move_words import MOVE_WORDS
+from cooptune.traces.importers.move_words import MOVE_WORDS, move_among
 from cooptune.traces.importers.paths import parsed, plain_name
 
-_MOVE = re.compile(r"(?:\w+_)?(?:move|action|choice|decision|answer|amount|contribution)")
+_LOOKS = re.compile(r"(?:get|list|check|read|view|show|look|search|calc|compute|simulate|query)")
 _PLAYS = re.compile(r"(?:^|_)(?:play|move|choose|submit|act|action|decide|contribute|give)(?:_|$)")
 _REASONS = re.compile(r"reason|rationale|thought|thinking|explanation")
 
@@ -32,15 +32,13 @@ def calls_in(content: Any) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def as_text(name: str, arguments: dict[str, Any]) -> str:
     """Any reasons that a call gives, and then its move on a line of its own. Empty with no move."""
-    values = {
-        plain_name(key): v for key, v in arguments.items() if isinstance(v, str | int | float)
-    }
+    values = {plain_name(k): v for k, v in arguments.items() if isinstance(v, str | int | float)}
     reasons = [str(values.pop(key)) for key in list(values) if _REASONS.search(key)]
-    moves = [value for key, value in values.items() if _MOVE.fullmatch(key)]
+    move = move_among(values)
     if not values and name in MOVE_WORDS:
-        moves = [name]
-    elif not moves and _PLAYS.search(name):
-        moves = list(values.values())
-    if len(moves) != 1:
+        move = name
+    elif not move and len(values) == 1 and _PLAYS.search(name):
+        move = str(*values.values()).strip("[] ")
+    if not move or _LOOKS.match(name):
         return ""
-    return "".join(f"\n{line}" for line in (*reasons, f"[{str(moves[0]).strip('[] ')}]"))
+    return "".join(f"\n{line}" for line in (*reasons, f"[{move}]"))
