@@ -216,6 +216,7 @@ def test_a_share_of_unknown_moves_is_given_as_a_count_and_no_balancing_is_claime
 
     manifest = json.loads((folder / "manifest.json").read_text())  # As format version 1 has it.
     del manifest["summary"]["balanced_rows"]
+    manifest["summary"]["warnings"].append("20 rows bring their own prompt, and stay as they are.")
     for step in manifest["summary"]["funnel"]:
         del step["known"]
     (folder / "manifest.json").write_text(json.dumps(manifest))

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -93,12 +94,7 @@ def generate(config: GenerateConfig, output: Path) -> Path:
             else:
                 open_ledger(output, partial(_spent_on, path))
             if host and left:
-                with started(config.teacher, "teacher") as model:
-                    try:
-                        _by_model(config, model, left, save, output)
-                    finally:
-                        note_refused(manifest.summary, model.refused_settings())
-                        manifest.write(output)
+                _by_model(config, left, save, manifest, output)
         (output / REPLIES).unlink(missing_ok=True)
         manifest.summary["answers"] = tally
         if host:
@@ -141,22 +137,37 @@ def _spent_on(traces: Path) -> Iterator[tuple[str, Usage]]:
 
 
 def _by_model(
-    config: GenerateConfig, model: Model, left: list[int], save: Save, output: Path
+    config: GenerateConfig, left: list[int], save: Save, manifest: Manifest, output: Path
 ) -> None:
-    numbers, keys = iter(left), set(map(str, left))
-    made_by = Generation(teacher=config.teacher.name, scripted=False)
+    numbers, made_by = iter(left), Generation(teacher=config.teacher.name, scripted=False)
 
-    def work_through() -> Task[None]:
+    def work_through(model: Model) -> Task[None]:
         for number in numbers:
             situation = draw_situation(config, number)
             reply = yield model, _request(config, number, situation)
             save([_trace(config, number, situation, reply, made_by)])
 
-    replies = ReplyCache(output / REPLIES, still_needed=keys.__contains__)
-    scheduler = Scheduler(replies, Meter(config.budget, output))
-    for _ in range(IN_MEMORY):
-        scheduler.start(work_through())
-    scheduler.run()
+    scheduler = Scheduler(ReplyCache(output / REPLIES), Meter(config.budget, output))
+    with ExitStack() as stack:
+
+        @stack.callback
+        def save_late_replies() -> None:
+            """Those that came in while the run was stopping."""
+            done = _numbers_in(output / TRACES)
+            late = saved_replies([output / REPLIES], lambda key: key not in done)
+            for number, reply in zip(map(int, late), late.values(), strict=True):
+                save([_trace(config, number, draw_situation(config, number), reply, made_by)])
+            manifest.write(output)
+
+        model = stack.enter_context(started(config.teacher, "teacher"))
+        stack.callback(lambda: note_refused(manifest.summary, model.refused_settings()))
+        for _ in range(IN_MEMORY):
+            scheduler.start(work_through(model))
+        scheduler.run()
+
+
+def _numbers_in(traces: Path) -> set[str]:
+    return {each["id"].rpartition("/")[2] for each in read_log(traces)}
 
 
 def _request(config: GenerateConfig, number: int, situation: Situation) -> Request:
@@ -204,8 +215,8 @@ def generating_cost(config: GenerateConfig, output: Path) -> Cost:
     """What a model as teacher would take, for the traces that `output` does not hold yet."""
     if scripted_names(config.teacher):
         return Cost(0, 0, 0)
-    done = {each["id"].rpartition("/")[2] for each in read_log(output / TRACES)}
-    left = max(0, config.count - len(done | saved_replies([output / REPLIES]).keys()))
+    done = _numbers_in(output / TRACES) | saved_replies([output / REPLIES]).keys()
+    left = max(0, config.count - len(done))
     sample = range(min(config.count, SAMPLED_FOR_COST))
     requests = (_request(config, number, draw_situation(config, number)) for number in sample)
     tokens = sum(estimate_tokens(request.messages[-1]["content"]) for request in requests)

@@ -107,7 +107,7 @@ class Scheduler:
 
     def _run(self, show_progress: Callable[[], object]) -> None:
         while self._new or self._waiting:
-            if self._new:
+            if self._new and self._answered.empty():  # Finished work reaches its log first.
                 self._advance(self._new.popleft(), None)
                 continue
             if self._answered.empty():

@@ -11,7 +11,7 @@ from itertools import count
 from random import Random
 
 import pytest
-from helpers import write_jsonl
+from helpers import read_jsonl, write_jsonl
 from scripted_server import ChatServer, completion, failure
 
 import cooptune
@@ -127,7 +127,7 @@ def test_ctrl_c_does_not_wait_for_a_call_that_hangs(tmp_path, monkeypatch):
         teacher = server.model(concurrency=2)
         with pytest.raises(KeyboardInterrupt):
             cooptune.generate(tmp_path, teacher=teacher, count=40)
-        assert server.in_flight == 1
+        assert server.in_flight == 1 and len(read_jsonl(tmp_path / "traces.jsonl")) >= 19
         released.set()
         cooptune.generate(tmp_path, teacher=teacher, count=40)
     assert len(server.bodies) == 41
