@@ -1,5 +1,5 @@
 # The paper's route on a small model: model-written traces, selected and weighted by the word lists.
-# Their writer was told the strategy. These values are not tuned yet.
+# Their writer was told the strategy. docs/recipes.md has the result.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 traces: starter
 prompt:  # Half as long as the usual one, for training and play alike.
@@ -14,7 +14,7 @@ mine:
   where: {history_length: [2, 3, 5]}  # Longer histories take too long to train on here.
   validation_share: 0.04
 train:
-  max_rows: 600
+  max_rows: 1000
   epochs: 1
   batch_size: 4
   accumulation: 1
@@ -22,7 +22,6 @@ train:
   schedule: linear
   max_grad_norm: 0.1
   lora: {dropout: 0, top_blocks: 18}
-  check_every: 50
 eval:
   history: 2
   rounds: 3

@@ -46,9 +46,9 @@ class Numbering:
 
     def apply(self, values: Values) -> None:
         """Renumber a row. Whatever is no number is left, to be refused with its row."""
-        for key in self._from_0:
+        for key in ("round", "seat"):
             if (number := _number(values.get(key))) is not None:
-                values[key] = number + 1
+                values[key] = number + (key in self._from_0)
         if seat := self._seats.get((values.get("match"), str(values.get("seat")))):
             values["seat"] = seat
 
