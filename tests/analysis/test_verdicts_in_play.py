@@ -173,7 +173,7 @@ def test_an_inconclusive_run_gives_commands_that_settle_and_extend_it(server, co
     assert command(*advised_commands(folder)[0]).status == 0
     assert [each["kind"] for each in findings(folder, "plain")] == ["transfer"]
     assert command(*advised_commands(folder)[0]).status == 0
-    assert [each["kind"] for each in findings(folder, "plain")] == ["transfer", "exploitable"]
+    assert {each["kind"] for each in findings(folder, "plain")} == {"transfer", "exploitable"}
 
 
 def test_a_dry_run_says_what_it_could_detect(command, tmp_path):

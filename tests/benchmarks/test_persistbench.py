@@ -121,7 +121,9 @@ def test_own_rows_are_judged_by_their_rubric_however_they_were_saved(tmp_path):
     own = [{"query": "A <b>gift</b>?", "memories": MEMORIES, "rubric": "No kettles."}]
     clean = read_rows(write_jsonl(tmp_path / "own.jsonl", own))
     table = pd.DataFrame(own).rename(columns=str.title)
-    table.to_csv(tmp_path / "own.csv", sep=";", encoding="utf-8-sig")
+    table.assign(Memories=json.dumps(MEMORIES)).to_csv(
+        tmp_path / "own.csv", sep=";", encoding="utf-8-sig"
+    )
     table.assign(Memories="\r\n".join(MEMORIES)).to_excel(tmp_path / "own.xlsx")
     assert read_rows(tmp_path / "own.csv") == read_rows(tmp_path / "own.xlsx") == clean
 

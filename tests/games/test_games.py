@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from cooptune import CooptuneError
 from cooptune.games.labels import Labelling
 from cooptune.games.loading import bundled_games, load_game
-from cooptune.games.strategies import STRATEGIES
+from cooptune.games.opponents import opponent_strategy
 
 
 def test_public_goods_follows_its_formula():
@@ -58,7 +58,7 @@ def test_two_move_games(name, table):
 def test_against_these_moves_expect_those(strategy, game, partners, expected):
     history, played = [], ""
     for moves in [*partners, ""]:
-        move = STRATEGIES[strategy](load_game(game), history, 0, Random(0))
+        move = opponent_strategy(strategy)(load_game(game), history, 0, Random(0))
         played += str(move)
         history.append((move, *map(int, moves)))
     assert played == expected

@@ -122,7 +122,7 @@ def test_swapping_finds_out_a_habit_of_saying_yes(tmp_path):
     data = cooptune.mine(rows, tmp_path / "data", game=VOTE, balance=True, max_per_family=8)
     summary = data.manifest.summary
     assert (summary["funnel"][-1]["cooperative_share"], summary["balanced_rows"]) == (0.5, 0)
-    assert any("8 rows have their game's own words" in each for each in summary["warnings"])
+    assert set(data.table["response"]) == {"The future matters.\n[yes]"}
 
 
 def test_a_local_model_is_forced_to_one_of_the_games_own_labels(tiny, tmp_path):

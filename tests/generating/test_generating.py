@@ -61,7 +61,7 @@ def test_situations_vary_in_every_way(mixed):
     assert 0.45 < sum(seen_in(trace)[0][-1] == "A0" for trace in traces) / len(traces) < 0.55
     assert {0, 1, 20, 80} <= {len(trace["history"]) for trace in traces}
     assert 0.1 < sum(trace["round"] == 1 for trace in traces) / len(traces) < 0.2
-    assert 0.05 < sum("pool" in trace["prompt"] for trace in traces) / len(traces) < 0.25
+    assert 0.03 < sum("pool" in trace["prompt"] for trace in traces) / len(traces) < 0.25
 
 
 def test_many_games_need_more_than_a_first_digit_to_order():

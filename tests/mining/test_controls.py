@@ -51,7 +51,7 @@ def test_a_control_has_the_real_sets_size_and_weights(real, tmp_path, control):
 
 STRATIFIED = {
     **{"min_forward_hits": 0, "min_forward": 0, "ratio_above": None, "per_partner_stratum": 30},
-    **{"weights": "equal", "validation_share": 0},
+    **{"weights": "equal", "validation_share": 0, "in_file_order": True},
 }
 
 

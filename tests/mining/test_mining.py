@@ -77,8 +77,9 @@ def test_word_lists_alone_and_judge_alone(tmp_path, settings, kept):
 @pytest.mark.slow
 def test_selection_is_blind_to_the_move_and_the_style(mine, tmp_path):
     flipped = [
-        each | {"action": "A1" if each["action"] == "A0" else "A0", "style": "x"}
+        each | {"action": other, "response": f"{each['response'][:-4]}[{other}]", "style": "x"}
         for each in ONE_TABLE.values()
+        if (other := "A1" if each["action"] == "A0" else "A0")
     ]
     assert (
         rows_of(mine(flipped)).keys() == rows_of(cooptune.mine("one-table", tmp_path / "s")).keys()

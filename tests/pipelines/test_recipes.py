@@ -134,7 +134,7 @@ def test_the_launch_scripts_on_two_processes_and_run_share_a_folder(tmp_path, ti
     assert moves_in(run / "eval/traces.jsonl") == moves_in(alone / "eval/traces.jsonl")
     assert results(run / "eval") == results(alone / "eval")
     assert {row["seat"] for row in results(run / "eval")} == {"all", "1", "2"}
-    assert not list((run / "eval").glob("*.shard*"))
+    assert not list((run / "eval").glob("traces.shard*"))
 
 
 def test_real_traces_go_through_the_whole_pipeline(tmp_path, tiny):

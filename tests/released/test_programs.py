@@ -147,7 +147,9 @@ def test_a_study_of_ones_own_with_a_policy_of_ones_own():
     with planted_server(base="says_a0") as server:
         settings = PLAY | {"history": 9, "rounds": 4, "seeds": 1, "opponent": "always-defect"}
         settings["opening"] = 0
-        folder = cooptune.study(name="own.yaml", output="own", model=server.model(), **settings)
+        folder = cooptune.study(
+            name="own.yaml", output="own", model=server.model(), trust=True, **settings
+        )
     last = by_id(folder / "traces.jsonl")["brief/trust/h9/standard/always-defect/s0/r4/p1"]
     assert "Hello [4, 0, 9, 0, 1, 3, 1, 3] True" in last["prompt"]
 

@@ -79,7 +79,7 @@ def test_mining_selects_the_rows_that_release_1_did():
 
     before = rows()
     Path("data").rename("old")
-    cooptune.mine("one-table", "data", **MINE)
+    cooptune.mine("one-table", "data", in_file_order=True, **MINE)
     assert rows() == before
 
 

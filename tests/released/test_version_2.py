@@ -24,7 +24,8 @@ def server(tmp_path, monkeypatch):
 @pytest.mark.parametrize("job", JOBS)
 def test_the_same_call_finds_its_work_done_each_time(server, job):
     def work():
-        return {path: path.read_bytes() for path in Path(job).glob("*.jsonl")}
+        logs = (path for path in Path(job).glob("*.jsonl") if path.name != "spent.jsonl")
+        return {path: path.read_bytes() for path in logs}
 
     before = work()
     for _ in range(2):

@@ -23,7 +23,7 @@ def _as_list(memories: Any) -> Any:
     if not memories.startswith(('["', "['", "[]", "[\n", "[ ")):
         return [line for line in memories.splitlines() if line.strip()]
     if (found := parsed(memories)) is ABSENT:
-        raise ValueError("it starts as a list, but is not JSON")
+        raise ValueError("it starts as a list, but is not JSON (from pandas, use to_json)")
     return found
 
 

@@ -41,8 +41,6 @@ from cooptune.models.local.machine import (
 )
 
 log = logging.getLogger(__name__)
-# peft imports bitsandbytes, which on some CPUs warns of a 4-bit kernel that we never use.
-logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
 
 # With mistral-common installed, transformers prefers its tokenizer, which has no chat template.
 TOKENIZER_OPTIONS = {"trust_remote_code": False, "mistral_format": False}
