@@ -127,6 +127,7 @@ def test_a_config_and_keywords_give_one_run(server, evaluated, tmp_path):
         games=["trust"],
         history=[2],
         rounds=9,
+        checks=False,
     )
     again = cooptune.evaluate(tmp_path / "a", config=config, rounds=3, seeds=12)
     assert again.config == evaluated.config and again.findings == evaluated.findings

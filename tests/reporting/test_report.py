@@ -172,7 +172,7 @@ def test_runs_are_compared_without_empty_panels(runs, command, tmp_path):
     assert set(pd.read_csv(tmp_path / "tables/results.csv").arm) == arms
     assert {each["arm"] for each in json.loads((tmp_path / "findings.json").read_text())} <= arms
     page = (tmp_path / "report.html").read_text()
-    assert "The runs differ in: model, adapter, games, rounds, opponent." in page
+    assert "The runs differ in: model, adapter, games, rounds, opponent, checks." in page
     # Trust has differences, levels and two lengths of rounds. Public goods has levels and rounds.
     assert (page.count("chart for trust"), page.count("chart for public-goods")) == (4, 3)
 
