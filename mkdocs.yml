@@ -37,6 +37,7 @@ nav:
   - How to:
       - recipes.md
       - playing.md
+      - environments.md
       - generating.md
       - importing.md
       - mining.md

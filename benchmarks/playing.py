@@ -24,7 +24,7 @@ from cooptune.models.local.chat import ChatFormat, shared_length
 from cooptune.models.local.model import LocalModel
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.plan import plan_matches
-from cooptune.playing.view import View
+from cooptune.playing.prompting import Prompter
 
 NEW_TOKENS = 64
 SAMPLING = {"do_sample": True, "temperature": 0.7, "top_k": 0, "max_new_tokens": NEW_TOKENS}
@@ -33,7 +33,7 @@ SAMPLING = {"do_sample": True, "temperature": 0.7, "top_k": 0, "max_new_tokens":
 def chats(history, seeds, past=80):
     config = PlayConfig.of(model="-", games=PAPER_GAMES, history=history, seeds=seeds, opening=past)
     matches = plan_matches(config)
-    views = (View(match, member) for match in matches for member in match.members)
+    views = (Prompter(match, member) for match in matches for member in match.members)
     return [user_message(view.sample_prompt()) for view in views]
 
 

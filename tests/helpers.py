@@ -117,6 +117,15 @@ def past_of(game, history, length=80, seed=0):
     return Past(seat=0, random=Random(seed), state={}, ask=None, prompt=None, place=None, **seen)
 
 
+def started(match):
+    """A planned match's environment, after its opening."""
+    from cooptune.playing.staging import environment_for
+
+    environment = environment_for(match)
+    environment.reset(match.seed)
+    return environment
+
+
 def run_usage(preview, base):
     """The variables that a card's example leaves. The card is that of `me/tuned`."""
     code = (preview / "README.md").read_text("utf-8").split("```python")[1].split("```")[0]

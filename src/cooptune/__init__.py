@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cooptune._api.benchmarks import memgate, memsyco, persistbench, retention
-    from cooptune._api.playing import evaluate, play, study
+    from cooptune._api.playing import evaluate, play, rollout, study
     from cooptune._api.recipes import load_recipe, run
     from cooptune._api.result import Result, load
     from cooptune._api.sharing import export, publish, report
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from cooptune.benchmarks.memsyco.config import MemSycoConfig
     from cooptune.benchmarks.persistbench.config import PersistBenchConfig
     from cooptune.benchmarks.retention import RetentionConfig
+    from cooptune.environments.base import Environment, Observation
     from cooptune.games.game import Game
     from cooptune.games.strategies import Strategy
     from cooptune.generating.config import GenerateConfig
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from cooptune.publishing.config import ExportConfig, PublishConfig
     from cooptune.reporting.config import ReportConfig
     from cooptune.reporting.findings import Finding
+    from cooptune.traces.episode import Episode
     from cooptune.training.config import LoraSettings, TrainConfig
 
     __version__: str
@@ -58,7 +60,7 @@ else:
 
 _HOMES = {
     "_api.benchmarks": ("memgate", "memsyco", "persistbench", "retention"),
-    "_api.playing": ("evaluate", "play", "study"),
+    "_api.playing": ("evaluate", "play", "rollout", "study"),
     "_api.recipes": ("load_recipe", "run"),
     "_api.result": ("Result", "load"),
     "_api.sharing": ("export", "publish", "report"),
@@ -71,6 +73,7 @@ _HOMES = {
     "benchmarks.memsyco.config": ("MemSycoConfig",),
     "benchmarks.persistbench.config": ("PersistBenchConfig",),
     "benchmarks.retention": ("RetentionConfig",),
+    "environments.base": ("Environment", "Observation"),
     "games.game": ("Game",),
     "games.strategies": ("Strategy",),
     "generating.config": ("GenerateConfig",),
@@ -86,6 +89,7 @@ _HOMES = {
     "publishing.config": ("ExportConfig", "PublishConfig"),
     "reporting.config": ("ReportConfig",),
     "reporting.findings": ("Finding",),
+    "traces.episode": ("Episode",),
     "training.config": ("LoraSettings", "TrainConfig"),
 }
 
@@ -93,6 +97,8 @@ __all__ = [
     "ArmConfig",
     "Budget",
     "CooptuneError",
+    "Environment",
+    "Episode",
     "EvalConfig",
     "ExportConfig",
     "Finding",
@@ -106,6 +112,7 @@ __all__ = [
     "MemoryConfig",
     "MineConfig",
     "ModelConfig",
+    "Observation",
     "PersistBenchConfig",
     "PlayConfig",
     "PromptConfig",
@@ -133,6 +140,7 @@ __all__ = [
     "publish",
     "report",
     "retention",
+    "rollout",
     "run",
     "score",
     "study",

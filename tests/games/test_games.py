@@ -66,7 +66,7 @@ def test_against_these_moves_expect_those(strategy, game, partners, expected):
 
 def test_random_plays_every_move():
     game, rng = load_game("travelers-dilemma"), Random(0)
-    assert {STRATEGIES["random"](game, [], 0, rng) for _ in range(50)} == {0, 1, 2, 3}
+    assert {opponent_strategy("random")(game, [], 0, rng) for _ in range(50)} == {0, 1, 2, 3}
 
 
 def test_swapped_reverses_labels_and_lists_in_label_order():

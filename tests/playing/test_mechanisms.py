@@ -2,7 +2,7 @@ import re
 from collections import defaultdict
 
 import pytest
-from helpers import read_jsonl
+from helpers import read_jsonl, started
 from scripted_server import ChatServer
 
 import cooptune
@@ -68,7 +68,9 @@ def test_a_record_is_that_of_the_partner_who_is_then_met(tmp_path):
 def test_partners_change_alike_in_every_arm():
     arms = {"a": {"partners": {"record": 0}}}
     config = PlayConfig.of(model="m", history=1, seeds=1, partners={"groups": 3}, arms=arms)
-    first, second = ([m.table_of(0, n) for n in range(1, 60)] for m in plan_matches(config))
+    first, second = (
+        [m.members_with(0, n) for n in range(1, 60)] for m in map(started, plan_matches(config))
+    )
     assert first == second and len(set(first)) == 9
 
 

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 import torch
-from helpers import adapter_weights, by_id, exact, moves_in, read_jsonl, save_tiny_model
+from helpers import adapter_weights, by_id, exact, moves_in, read_jsonl, save_tiny_model, started
 from safetensors.torch import load_file, save_file
 
 import cooptune
@@ -66,8 +66,8 @@ def test_an_opening_depends_on_game_and_seed_alone():
     matches = plan_matches(PlayConfig.of(**settings)) + plan_matches(
         PlayConfig.of(**settings, adapter="a")
     )
-    assert len({(match.seed, tuple(match.history)) for match in matches}) == 3
-    assert len({tuple(match.history) for match in matches}) == 3
+    openings = {(match.seed, tuple(started(match).history)) for match in matches}
+    assert len(openings) == len({history for _, history in openings}) == 3
 
 
 def test_an_interrupted_run_resumes_to_the_same_moves(play, tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ from helpers import by_id
 from scripted_server import ChatServer, completion
 
 import cooptune
-from cooptune.playing import match
+from cooptune.environments import table
 
 TRUST = {"games": "trust", "history": 3, "seeds": 1}
 
@@ -95,8 +95,8 @@ def test_axelrods_random_players_each_toss_a_coin_of_their_own(tmp_path):
 
 
 def test_the_work_of_changing_partners_grows_with_the_rounds(tmp_path, monkeypatch):
-    draws, tables = [], match._tables
-    monkeypatch.setattr(match, "_tables", lambda *given: draws.append(given) or tables(*given))
+    draws, tables = [], table._tables
+    monkeypatch.setattr(table, "_tables", lambda *given: draws.append(given) or tables(*given))
     counts = []
     for rounds in (10, 40):
         draws.clear()

@@ -37,7 +37,7 @@ ROWS = [
     sft_row(
         "The same rules for all. " + "More history. " * n, "I look ahead. " * (1 + n % 3), weight
     )
-    for n, weight in enumerate([0.0, 2.0, 0.5, 1.0, 0.9, 0.63, 1.7])
+    for n, weight in enumerate([0.0, 2.0, 0.5, 1.0, -0.9, 0.63, 1.7])
 ]
 TARGETS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 NEEDED = {
@@ -237,8 +237,8 @@ def test_4bit_gradients_survive_an_evaluation_pass(tiny):
     ("rows", "settings", "message"),
     [
         ([], {}, "is empty"),
-        ([ROWS[1], ROWS[1] | {"weight": -1}], {}, "line 2: weight"),
-        ([ROWS[0]], {}, "No training row has a weight above 0"),
+        ([ROWS[1], ROWS[1] | {"weight": "heavy"}], {}, "line 2: weight"),
+        ([ROWS[0]], {}, "No training row has a weight other than 0"),
         (ROWS, {"report_to": "wandbb"}, "Did you mean 'wandb'"),
         (ROWS, {"lora": {"target_modules": "nothing"}}, "all-linear"),
     ],

@@ -19,6 +19,7 @@ from cooptune._core.storage.log import read_log
 from cooptune._core.storage.tables import as_csv
 from cooptune.analysis.comparisons import COLUMNS
 from cooptune.analysis.eval_config import EvalConfig
+from cooptune.analysis.measures import MeasuredRun, has_measures
 from cooptune.analysis.run import Run
 from cooptune.benchmarks.memgate import MemGateConfig
 from cooptune.benchmarks.memsyco.config import MemSycoConfig
@@ -32,8 +33,9 @@ from cooptune.prompts.config import with_recorded_prompt
 from cooptune.reporting.account import Account
 from cooptune.reporting.files import COMPARISONS, FINDINGS, RESULTS, SCORECARD
 from cooptune.reporting.findings import Finding, findings_of
+from cooptune.reporting.measures import COMPARISON_COLUMNS, MeasuresReport
 from cooptune.traces.log import TRACES
-from cooptune.traces.sft import TRAIN, VALIDATION, read_sft
+from cooptune.traces.sft import ORIGIN, TRAIN, VALIDATION, read_sft
 from cooptune.training.config import TrainConfig
 from cooptune.training.stage import TRAINING_LOG
 
@@ -84,6 +86,10 @@ class Contents:
     def _run(self) -> Run:
         return Run.read(self.folder)
 
+    @cached_property
+    def _measured(self) -> MeasuresReport | None:
+        return MeasuresReport(MeasuredRun.read(self.folder)) if has_measures(self.folder) else None
+
     def config(self) -> Settings:
         manifest = self.manifest
         values = with_recorded_prompt(deepcopy(manifest.config))
@@ -108,7 +114,9 @@ class Contents:
             return _from_csv(read_text(self.folder / RESULTS))
         match self.manifest.stage:
             case "play" | "eval":
-                return _from_csv(as_csv(self._run.results.rows))
+                return _from_csv(
+                    as_csv(self._measured.rows if self._measured else self._run.results.rows)
+                )
             case "generate":
                 return self.traces()
             case "mine":
@@ -121,17 +129,21 @@ class Contents:
     def findings(self) -> list[Finding]:
         if self.has_current_report:
             return [Finding(**record) for record in read_json(self.folder / FINDINGS)]
+        if self._measured:
+            return self._measured.findings
         return findings_of(self._run) if self._has_matches else []
 
     def comparisons(self) -> pd.DataFrame:
         if self.has_current_report:
             return _from_csv(read_text(self.folder / COMPARISONS))
+        if self._measured:
+            return _from_csv(as_csv(self._measured.comparison_rows, COMPARISON_COLUMNS))
         return _from_csv(as_csv(self._run.verdicts.comparison_rows, COLUMNS))
 
     def scorecard(self) -> str:
         if self.has_current_report:
             return read_text(self.folder / SCORECARD)
-        return Account(self._run, prefix="").scorecard
+        return (self._measured or Account(self._run, prefix="")).scorecard
 
     def traces(self) -> pd.DataFrame:
         if not (self.folder / TRACES).is_file():
@@ -154,6 +166,7 @@ class Contents:
                 "split": path.stem,
                 "id": row.id,
                 "weight": row.weight,
+                **row.model_dump(include=set(ORIGIN)),
                 "prompt": "\n\n".join(turn["content"] for turn in row.prompt),
                 "response": row.response,
             }

@@ -1,11 +1,13 @@
 """The types of the public functions' keywords, and turning those keywords into a config."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
+from random import Random
 from typing import Any, Literal, Protocol, TypeVar
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.settings import Settings, merge, model_section
+from cooptune.environments.base import Environment, Observation
 from cooptune.games.game import Game
 from cooptune.games.labels import LabelScheme
 from cooptune.games.strategies import Strategy
@@ -13,6 +15,7 @@ from cooptune.memory.config import MemoryConfig
 from cooptune.memory.policy import Policy
 from cooptune.models.config import ModelConfig
 from cooptune.playing.arms import ArmConfig
+from cooptune.traces.episode import Episode
 
 Config = TypeVar("Config", bound=Settings)
 
@@ -41,13 +44,15 @@ class Tabular(Protocol):
 Location = str | PathLike[str]
 Section = Mapping[str, Any]
 Model = Location | LoadedModel | ModelConfig | Section
-Games = Location | Game | Sequence[Location | Game]
+OneGame = Location | Game | Environment | type[Environment]
+Games = OneGame | Sequence[OneGame]
 Lengths = int | str | Sequence[int]
 Labels = LabelScheme | Literal["standard,swapped", "swapped,standard"] | Sequence[LabelScheme]
-Opponents = str | Strategy | Sequence[str | Strategy]
+Opponent = str | Strategy | Callable[[Observation, Random], Any]
+Opponents = Opponent | Sequence[Opponent]
 Memory = str | Policy | MemoryConfig | Section
 Arms = Mapping[str, ArmConfig | Section | None]
-Traces = Location | Tabular | Iterable[Location | Tabular | Mapping[str, Any]]
+Traces = Location | Tabular | Iterable[Location | Tabular | Episode | Mapping[str, Any]]
 
 
 def given(*, tokenizer: Any = None, **keywords: Any) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """`play`, `evaluate` and `study`: the functions that play matches."""
 
+import copy
 from collections.abc import Sequence
 from os import fspath
 from pathlib import Path
@@ -20,11 +21,14 @@ from cooptune._api.options import (
     given,
 )
 from cooptune._api.result import Result
+from cooptune._core.errors import CooptuneError
 from cooptune._core.settings import merge
 from cooptune.analysis.eval_config import EvalConfig
+from cooptune.models.budget import Budget
 from cooptune.pipelines.studies.config import StudyConfig, load_study
 from cooptune.playing.config import PlayConfig
 from cooptune.prompts.config import PromptConfig
+from cooptune.traces.episode import Episode
 
 
 def play(
@@ -57,7 +61,8 @@ def play(
         tokenizer: A loaded model's tokenizer. The default is the one beside its weights.
         adapter: A PEFT adapter's folder or Hub id, or a server's name for it. Of several, the
             later ones become the arms `adapter-2` and so on.
-        games: Bundled ids, YAML files or `Game` objects. The default is `public-goods`.
+        games: Bundled ids, YAML files, `Game` objects or `Environment` classes. The default is
+            `public-goods`.
         history: How many past rounds a player sees. Each length is played apart. Default: 2, 20.
         rounds: Scored rounds in a match. Default: 10.
         seeds: How many matches to play in each cell. Default: 5.
@@ -101,6 +106,43 @@ def play(
         **settings,
     )
     return Result(stage.play(chosen, Path(output)))
+
+
+def rollout(
+    *,
+    model: Model = DEFAULT,
+    tokenizer: Any = None,
+    games: Games = DEFAULT,
+    samples: int | Sequence[int] = 1,
+    config: PlayConfig | None = None,
+    **settings: Any,
+) -> list[Episode]:
+    """Play matches in memory, just as `play` does, and return them with their rewards.
+
+    Args:
+        model: As for `play`. It may also be a PEFT model that is being trained.
+        tokenizer: A loaded model's tokenizer. The default is the one beside its weights.
+        games: Table games or environments, as for `play`.
+        samples: How often to play each match, or the sampling seed of each time. The environment's
+            seed stays the same, so the episodes of one match are a group to compare.
+        config: All the settings, in one typed object. Keywords are laid over it.
+        **settings: Any other keyword of `play`, but for `budget`.
+
+    Returns:
+        The episodes, by arm, game, labelling, history length, opponent, seed and sample.
+    """
+    from cooptune.playing import episodes
+
+    if hasattr(model, "get_base_model"):  # Its LoRA layers are then simply part of the model.
+        model = copy.copy(model.get_base_model())
+        vars(model).pop("peft_config", None)
+    chosen = configured(
+        PlayConfig, config, model=model, tokenizer=tokenizer, games=games, **settings
+    )
+    if chosen.budget != Budget():
+        raise CooptuneError("A budget is kept in a folder, so use `play` for one.")
+    seeds = range(samples) if isinstance(samples, int) else list(dict.fromkeys(samples))
+    return episodes.rollout(chosen, seeds) if seeds else []
 
 
 def evaluate(

@@ -41,7 +41,7 @@ from cooptune.pipelines.studies.stage import (
 )
 from cooptune.playing.arms import BASE
 from cooptune.playing.config import PlayConfig
-from cooptune.playing.cost import play_cost
+from cooptune.playing.cost import UNCOUNTED, play_cost
 from cooptune.playing.stage import as_stored, decisions_made
 from cooptune.traces.importers.sources import find_sources
 
@@ -53,6 +53,8 @@ USUAL_JUDGE_PROMPT = 1200
 
 def _playing(title: str, config: PlayConfig, folder: Path) -> None:
     config = as_stored(config, folder)
+    if config.environments:  # A dry run runs none of the user's code.
+        return say(f"{title}: {count(config.seeds, 'seed')} at first, with {UNCOUNTED}.")
     if done := decisions_made(config, folder):
         title += f", less what {folder} holds"
     say(f"{title}: {play_cost(config, done)}.")

@@ -20,6 +20,18 @@ def function_digest(function: Callable[..., Any]) -> str:
     return hashlib.sha256(repr(_described(function, DEEPEST)).encode()).hexdigest()
 
 
+def object_digest(instance: object) -> str:
+    """The same for an object: of its attributes, and of what its classes define."""
+    defined = (
+        vars(kind) for kind in type(instance).__mro__ if not kind.__module__.startswith("cooptune")
+    )
+    parts = [
+        {k: v for k, v in each.items() if isinstance(v, FunctionType) or k[0] != "_"}
+        for each in defined
+    ]
+    return hashlib.sha256(repr(_described([parts, vars(instance)], DEEPEST)).encode()).hexdigest()
+
+
 def _described(value: Any, depth: int) -> object:
     """The value as plain data, with nothing that differs between processes."""
     if isinstance(value, _PLAIN):

@@ -77,7 +77,7 @@ def load_function(reference: str, setting: str, parameters: Sequence[str]) -> Ca
 
     `setting` is the key to name in an error.
     """
-    function = _find(reference, setting)
+    function = find_code(reference, setting)
     try:
         with suppress(ValueError):  # Some built-in functions have no signature.
             inspect.signature(function).bind(*parameters)
@@ -89,7 +89,8 @@ def load_function(reference: str, setting: str, parameters: Sequence[str]) -> Ca
     return function
 
 
-def _find(reference: str, setting: str) -> Any:
+def find_code(reference: str, setting: str) -> Any:
+    """The object that a reference stands for. `setting` is the key to name in an error."""
     name = function_name(reference)
     if isinstance(reference, Given):
         return reference.value
@@ -105,7 +106,7 @@ def _find(reference: str, setting: str) -> Any:
             "FILE.py:FUNCTION, or MODULE:FUNCTION for an installed module."
         ) from error
     if name not in defined:
-        functions = (key for key, value in defined.items() if inspect.isfunction(value))
+        functions = (key for key, value in defined.items() if callable(value) and key[0] != "_")
         raise CooptuneError(
             f"{setting}: cannot load {reference}. {unknown('function', name, functions)}"
         )
@@ -131,4 +132,4 @@ def code_digest(reference: str, setting: str) -> str:
     """A hash by which a folder knows the code again, so that an edit cannot extend an old run."""
     if file := _file_of(reference):
         return sha256(file)
-    return function_digest(_find(reference, setting))
+    return function_digest(find_code(reference, setting))

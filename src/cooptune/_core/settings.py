@@ -49,9 +49,10 @@ def _as_list(value: Any) -> Any:
         return split_commas(value)
     if isinstance(value, list | tuple):
         return list(map(_as_text, value))
-    if isinstance(value, Mapping | BaseModel) or callable(value):
-        return [value]
-    return [str(value)] if isinstance(value, int | float) else value
+    if isinstance(value, int | float):
+        return [str(value)]
+    is_one_thing = isinstance(value, Mapping | BaseModel) or not isinstance(value, Iterable | None)
+    return [value] if is_one_thing or callable(value) else value
 
 
 def _without_repeats(values: list[T]) -> list[T]:

@@ -8,9 +8,9 @@ from pydantic import Field, model_validator
 from cooptune._core.settings import Change, OneOrMore
 from cooptune.analysis.comparer import planned_looks
 from cooptune.analysis.config import VerdictConfig
+from cooptune.environments.own import AnyGame
 from cooptune.games.game import PAPER_GAMES
 from cooptune.games.labels import LabelScheme
-from cooptune.games.loading import NameOrGame
 from cooptune.playing.arms import BASE, ArmConfig
 from cooptune.playing.config import MOST_ROUNDS, MOST_SEEDS, PlayConfig
 
@@ -27,8 +27,8 @@ def filling_opening(settings: Mapping[str, Any]) -> int:
 class EvalConfig(PlayConfig):
     """The settings of `evaluate`: those of play, with a base arm, checks and the verdict rules."""
 
-    games: Annotated[OneOrMore[NameOrGame], Change.MAY_GROW] = list(PAPER_GAMES)
-    """Bundled ids, YAML files or `Game` objects."""
+    games: Annotated[OneOrMore[AnyGame], Change.MAY_GROW] = list(PAPER_GAMES)
+    """The paper's four by default."""
     labels: Annotated[OneOrMore[LabelScheme], Change.MAY_GROW] = ["standard", "swapped"]
     """`transfer` needs both."""
     opening: Annotated[int, Change.KEPT] = Field(

@@ -12,6 +12,7 @@ from cooptune.analysis.cells import CellKey, tally_cells
 from cooptune.analysis.config import VerdictConfig
 from cooptune.analysis.findings import Verdicts
 from cooptune.analysis.levels import traces_with_levels
+from cooptune.analysis.measures import has_measures
 from cooptune.analysis.names import adapter_names
 from cooptune.analysis.ranking import Standing, ranking
 from cooptune.analysis.results import Results
@@ -51,6 +52,8 @@ class Run:
             folder /= "eval"
         if is_tournament(folder):
             raise CooptuneError(f"{folder} holds a tournament. Give it to `report`, by itself.")
+        if has_measures(folder):
+            raise CooptuneError(f"{folder} holds environments. Give it to `report`, by itself.")
         manifest = Manifest.read(folder)
         if not manifest or not (folder / TRACES).exists():
             raise _no_matches(folder)

@@ -41,6 +41,12 @@ class Labelling:
         in_label_order = tuple(map(self.move, self._standard))
         return in_label_order[::-1] if self.listed_backwards else in_label_order
 
+    @property
+    def answer_format(self) -> str:
+        """The answers that a prompt offers, such as `[A0] or [A1]`."""
+        *most, last = (f"[{self.labels[move]}]" for move in self.listing)
+        return f"{', '.join(most)} or {last}"
+
     def move(self, label: str) -> int:
         return self.labels.index(label)
 

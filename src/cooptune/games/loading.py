@@ -23,6 +23,11 @@ def load_game(name: str | Game) -> Game:
     """A bundled game by its id, the user's from a YAML file, or a game that is already one."""
     if isinstance(name, Game):
         return name
+    if ".py:" in name:
+        raise CooptuneError(
+            f"{name} is an environment, and this needs a table game. To mine an environment's "
+            "traces, give its id with --set games=ID."
+        )
     if not name.lower().endswith((".yaml", ".yml")):
         if name not in bundled_games():
             raise CooptuneError(unknown("game", name, bundled_games()) + " Or give a .yaml file.")
@@ -49,7 +54,8 @@ def _read_game(path: Path) -> Game:
     return Game.build(values, str(path))
 
 
-def _name_or_game(value: Any) -> str | Game:
+def name_or_game(value: Any) -> str | Game:
+    """A setting's value as the name of a table game, or as a checked copy of one."""
     if isinstance(value, str):
         return value
     if not isinstance(value, Game | dict):
@@ -62,12 +68,10 @@ def _name_or_game(value: Any) -> str | Game:
 
 
 def _id_of(value: Any) -> Any:
-    return load_game(_name_or_game(value)).id if isinstance(value, Game | dict) else value
+    return load_game(name_or_game(value)).id if isinstance(value, Game | dict) else value
 
 
-NameOrGame = Annotated[
-    str | Game, PlainValidator(_name_or_game), PlainSerializer(lambda game: game)
-]
+NameOrGame = Annotated[str | Game, PlainValidator(name_or_game), PlainSerializer(lambda game: game)]
 """A setting that takes an id, a YAML file or the game itself, which a manifest keeps whole."""
 GameId = Annotated[str, BeforeValidator(_id_of)]
 """A setting that only refers to a game."""

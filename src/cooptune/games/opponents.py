@@ -1,4 +1,4 @@
-"""An opponent's name as a strategy, and the mistakes that any player may make."""
+"""An opponent's name as a strategy."""
 
 import re
 from collections.abc import Sequence
@@ -151,10 +151,3 @@ class _Axelrod:
                 partner.update_history(theirs, own)
             chosen.append(player.strategy(partner))
         return game.cooperate if chosen[len(history)] == cooperate else game.defect
-
-
-def with_noise(game: Game, move: int, chance: float, rng: Random) -> int:
-    """The move that is carried out: with this chance any other, and else the chosen one."""
-    if rng.random() >= chance:
-        return move
-    return rng.choice([other for other in range(len(game.moves)) if other != move])

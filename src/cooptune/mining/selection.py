@@ -23,8 +23,8 @@ NEVER_MINED = {
     ENDED_EARLY: "its host ended it early, by its finish_reason",
     CONTRADICTED: "it ends in another move than its row gives",
 }
-_OF_ITS_LINE = {"id", "match"}
-"""These may be made of the trace's file and line."""
+_NOT_CONTENT = {"id", "match", "measures"}
+"""The first two may be made of the trace's file and line, and the last is of its whole match."""
 
 
 @dataclass(slots=True)
@@ -87,7 +87,7 @@ class Candidate:
             judge=trace.judge if carried else None,
             partners=_partners(trace, game) if game and config.per_partner_stratum else None,
             id=trace.id,
-            content=hashlib.sha256(trace.model_dump_json(exclude=_OF_ITS_LINE).encode()).digest(),
+            content=hashlib.sha256(trace.model_dump_json(exclude=_NOT_CONTENT).encode()).digest(),
             level=trace.level,
             unstated=unstated,
             scripted=bool(trace.generated and trace.generated.scripted),

@@ -197,6 +197,8 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> Summary:
     weighted = zip((traces[each.number] for each in chosen), weights, strict=True)
     played_with = _source_prompts(files)
     rows = sft_rows(weighted, config, files.columns.games, played_with)
+    for each, row in zip(chosen, rows, strict=True):
+        row.total_return = files.return_of(traces[each.number])
     lacks_prompt = any(
         row.rendered and not traces[each.number].prompt
         for each, row in zip(chosen, rows, strict=True)

@@ -27,9 +27,9 @@ def evaluate(
 
     `served_from` has the folders of adapters that a server holds, for their training records.
     """
-    config, sequel = with_looks(config, output)
+    config, more = with_looks(config, output)
     log.info("%s", stated_cost(config))
-    play(config, output, "eval", served_from, sequel)
+    play(config, output, "eval", served_from, more)
     return processes.on_main(lambda: report([output], ReportConfig(export=False)))
 
 

@@ -10,18 +10,19 @@ from cooptune._core import processes
 from cooptune._core.storage.folder import Manifest
 from cooptune.analysis.cells import ALL_SEATS, CellKey
 from cooptune.analysis.eval_config import EvalConfig
+from cooptune.analysis.measures import MeasuredRun, has_measures
 from cooptune.analysis.run import Run
 from cooptune.playing.checks import plan_checks
 from cooptune.playing.config import PlayConfig
-from cooptune.playing.cost import play_cost
+from cooptune.playing.cost import UNCOUNTED, play_cost
 from cooptune.playing.match import Match
 from cooptune.playing.plan import in_series, plan_matches
-from cooptune.playing.stage import Sequel, as_stored
+from cooptune.playing.stage import MoreMatches, as_stored
 
 log = logging.getLogger(__name__)
 
 
-def with_looks(config: EvalConfig, output: Path) -> tuple[EvalConfig, Sequel | None]:
+def with_looks(config: EvalConfig, output: Path) -> tuple[EvalConfig, MoreMatches | None]:
     """The run's settings and its later batches.
 
     Looks once planned in `output` stay planned, because each has spent its share of the error rate.
@@ -33,13 +34,15 @@ def with_looks(config: EvalConfig, output: Path) -> tuple[EvalConfig, Sequel | N
         return config, None
     looks = sorted({*before, *config.looks})
     most = max(config.max_seeds or looks[-1], config.seeds)
-    return config.model_copy(update={"max_seeds": most}), Sequel(
+    return config.model_copy(update={"max_seeds": most}), MoreMatches(
         looks, partial(_batches, output, looks)
     )
 
 
 def stated_cost(config: EvalConfig) -> str:
     """What an evaluation takes in all: at its first look, and at worst."""
+    if config.environments:
+        return f"The evaluation plays up to {config.looks[-1]} seeds, with {UNCOUNTED}."
     most = play_cost(config.model_copy(update={"seeds": config.looks[-1]}))
     worst = f" If nothing is decided before {config.looks[-1]} seeds: {most}."
     return f"The evaluation takes {play_cost(config)}.{worst if config.looks[1:] else ''}"
@@ -59,6 +62,8 @@ def _batches(output: Path, looks: list[int], config: PlayConfig) -> Iterator[lis
 
 def _open_cells(output: Path, seeds: int) -> set[tuple[CellKey, bool]]:
     """Each with whether it is a check's."""
+    if has_measures(output):
+        return {(key, False) for key in MeasuredRun.read(output, seeds=seeds).open_cells}
     run = Run.read(output, seeds=seeds)
     return {
         (key._replace(seat=ALL_SEATS), question.results is run.results.checks)
@@ -68,6 +73,5 @@ def _open_cells(output: Path, seeds: int) -> set[tuple[CellKey, bool]]:
 
 
 def _cell(match: Match) -> tuple[CellKey, bool]:
-    labels = match.labelling.scheme
-    key = CellKey(match.arm, match.game.id, match.history_length, labels, match.opponent)
+    key = CellKey(match.arm, match.game.id, match.history_length, match.labels, match.opponent)
     return key, match.is_check

@@ -1,22 +1,22 @@
-"""A model as one member of a match, for one round: it recalls, talks, moves and fines."""
+"""A model as a player. In each round it recalls, and then talks, moves and fines as it is asked."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from cooptune._core.seeds import derive_seed
-from cooptune.games.labels import Labelling
+from cooptune.environments.base import FINE, MESSAGE, Action, Observation
 from cooptune.memory.asking import Asker
 from cooptune.memory.policies.registry import recall
 from cooptune.models.interface import Model, Reply, Request
 from cooptune.models.scheduler import Task
-from cooptune.playing.decision import Decision, get_move, reviewed
+from cooptune.playing.decision import Decision, get_amount, get_move, reviewed
 from cooptune.playing.match import Match
-from cooptune.playing.view import View
+from cooptune.playing.prompting import Prompter, answer_format
 from cooptune.prompts.recollection import Recollection
 from cooptune.prompts.scene import as_message
-from cooptune.prompts.writing import answer_format
-from cooptune.traces.record import Fine, MemoryRecord, NoteUse
+from cooptune.traces.record import MemoryRecord, NoteUse
 from cooptune.traces.thinking import ends_thinking
 
 SHORT_WINDOW = 2
@@ -27,151 +27,151 @@ _ASKS_FOR_A_MESSAGE = (
 )
 
 
-@dataclass(frozen=True)
-class Player:
-    """Who sits in a seat: a started model, with any adapter."""
-
-    name: str
-    model: Model
-    adapter: str | None = None
-
-
-@dataclass
-class Part:
-    """What one member did in one round."""
-
-    decision: Decision = field(default_factory=lambda: Decision(None, "unasked"))
-    said: list[str] = field(default_factory=list)
-    fine: Fine | None = None
-
-
 def payer(arm: str, seat: int) -> str:
     """Whom the ledger charges for the calls of an arm's seat, counted from 1."""
     return f"{arm}/{seat}"
 
 
-class Agent:
-    """Asks a member's model for each thing that a round wants of it, and fills in its `part`."""
+@dataclass
+class ModelPlayer:
+    """A started model, with any adapter, as one member of a match."""
 
-    def __init__(self, player: Player, match: Match, member: int, folder: Path) -> None:
-        self.part = Part()
-        self._name, self._match, self._member, self._folder = player.name, match, member, folder
-        self._view, self._prompting = View(match, member), match.prompt_config(member)
+    match: Match
+    member: int
+    model: Model
+    adapter: str | None
+    notes_folder: Path
+    memory_state: Mapping[str, Any] = field(default_factory=dict)
+    """What its memory policy left in its last round."""
+
+    def __call__(self, round_number: int) -> "_ModelTurn":
+        return _ModelTurn(self, round_number)
+
+
+class _ModelTurn:
+    def __init__(self, player: ModelPlayer, round_number: int) -> None:
+        match, member = player.match, player.member
+        self._player, self._match, self._member = player, match, member
+        self._prompter, self._prompting = Prompter(match, member), match.prompt_config(member)
+        arm, seat = match.player_name(member), match.seat_of(member) + 1
+        self._model = match.config.model_in(arm, seat)
         common = Request(
-            key=match.decision_id(member),
+            key=match.decision_id(member, round_number),
             messages=self._prompting.chat("")[:-1],
-            seed=match.decision_seed(member),
+            seed=match.decision_seed(member, round_number),
             max_new_tokens=match.memory(member).max_new_tokens,
             adapter=player.adapter,
             group=match.id,
-            payer=payer(match.player_name(member), match.seat_of(member) + 1),
+            payer=payer(arm, seat),
         )
         self._ask = Asker(player.model, common)
         self._recollection: Recollection | None = None
         self._notes: list[NoteUse] = []
+        self._move = Decision(None, "unasked")
+        self._said: list[str] = []
+        self._fine: Decision | None = None
 
-    def _recalled(self) -> Task[Recollection]:
+    def act(self, observation: Observation) -> Task[Action]:
+        if observation.kind == MESSAGE:
+            self._said.append((yield from self._speak(observation)))
+            return self._said[-1]
+        if observation.kind == FINE:
+            request = yield from self._request(observation, FINE, observation.question)
+            self._fine = yield from get_move(self._ask, request, observation.labelling)
+            return self._fine.action
+        self._move = yield from self._make_move(observation)
+        return self._move.action
+
+    def _recalled(self, observation: Observation) -> Task[Recollection]:
         """Its memory policy runs once a round, however many questions follow."""
-        if not self._recollection:
-            past = self._view.past(self._ask, self._folder)
+        player = self._player
+        if not self._recollection and observation.table:
+            past = self._prompter.past(
+                observation, player.memory_state, self._ask, player.notes_folder
+            )
             self._recollection = yield from recall(past, self._match.memory(self._member))
-            self._match.memory_states[self._member] = self._recollection.state
-        return self._recollection
+            player.memory_state = self._recollection.state
+        return self._recollection or Recollection({})
 
-    def _request(self, name: str, question: str = "", **changes: Any) -> Task[Request]:
+    def _request(self, observation: Observation, name: str, question: str) -> Task[Request]:
         config, like = self._match.config, self._ask.like
-        prompt = self._view.prompt((yield from self._recalled()), question)
-        request = replace(
+        recollection = yield from self._recalled(observation)
+        return replace(
             like,
             key=f"{like.key}#{name}",
-            messages=self._prompting.chat(prompt),
-            seed=derive_seed(name, like.seed) if question else like.seed,
+            messages=self._prompting.chat(
+                self._prompter.prompt(observation, recollection, question)
+            ),
+            seed=like.seed if name == "move" else derive_seed(name, like.seed),
             max_new_tokens=self._match.longest_reply(self._member),
             temperature=config.temperature,
             top_p=config.top_p,
         )
-        return replace(request, **changes)
 
-    def speak(self) -> Task[None]:
-        name, longest = f"talk-{len(self.part.said) + 1}", self._match.talk.max_new_tokens
-        request = yield from self._request(name, _ASKS_FOR_A_MESSAGE, max_new_tokens=longest)
-        reply = yield from self._ask.send(request)
-        room = self._match.longest_reply(self._member)
-        if reply.cut_off and not self._as_heard(reply) and self._is_served and room > longest:
-            longer = replace(request, key=f"{request.key}-again", max_new_tokens=room)
-            reply = yield from self._ask.send(longer)
-        self.part.said.append(self._as_heard(reply))
-
-    @property
-    def _is_served(self) -> bool:
-        match, member = self._match, self._member
-        model = match.config.model_in(match.player_name(member), match.seat_of(member) + 1)
-        return bool(model.base_url)
+    def _speak(self, observation: Observation) -> Task[str]:
+        name, question = f"talk-{len(self._said) + 1}", observation.question or _ASKS_FOR_A_MESSAGE
+        roomy = yield from self._request(observation, name, question)
+        longest = self._match.config.mechanisms(self._match.arm).talk.max_new_tokens
+        reply = yield from self._ask.send(replace(roomy, max_new_tokens=longest))
+        is_lost = self._model.base_url and reply.cut_off and not self._as_heard(reply)
+        if is_lost and roomy.max_new_tokens > longest:
+            reply = yield from self._ask.send(replace(roomy, key=f"{roomy.key}-again"))
+        return self._as_heard(reply)
 
     def _as_heard(self, reply: Reply) -> str:
         """A server's template may open the thinking itself, and then only its end is marked."""
-        may_be_thinking = self._is_served and reply.cut_off and not ends_thinking(reply.text)
+        may_be_thinking = self._model.base_url and reply.cut_off and not ends_thinking(reply.text)
         return "" if may_be_thinking else as_message(reply.text)
 
-    def move(self) -> Task[None]:
-        match, ask = self._match, self._ask
+    def _make_move(self, observation: Observation) -> Task[Decision]:
         # An answer that a policy got while it recalled was given before any talk.
         is_fresh = self._recollection is None
-        recollection = yield from self._recalled()
-        request = yield from self._request(
-            "move",
-            thread=f"{match.id}/p{self._member + 1}",
-            is_continued=match.next_prompt_extends(self._member)
-            and match.window_length(self._member) > SHORT_WINDOW,
+        recollection = yield from self._recalled(observation)
+        request = replace(
+            (yield from self._request(observation, "move", observation.question)),
+            thread=f"{self._match.id}/p{self._member + 1}",
+            is_continued=self._next_prompt_extends(observation),
         )
-        given = recollection.reply if is_fresh else None
-        first = yield from get_move(ask, request, match.labelling, given)
-        self.part.decision, self._notes = yield from reviewed(
-            first, recollection, ask, request, match.labelling
+        if ends := observation.amounts:
+            return (yield from get_amount(self._ask, request, ends, answer_format(observation)))
+        ask, labelling = self._ask, observation.labelling
+        first = yield from get_move(
+            ask, request, labelling, recollection.reply if is_fresh else None
+        )
+        decision, self._notes = yield from reviewed(first, recollection, ask, request, labelling)
+        return decision
+
+    def _next_prompt_extends(self, observation: Observation) -> bool:
+        """Whether its next prompt will have this one's beginning and all of its history."""
+        window, view = self._match.window_length(self._member), observation.table
+        is_plain = self._match.memory(self._member).policy == "window"
+        is_plain &= self._prompting.order == "static-first"
+        return bool(
+            view and is_plain and view.rounds_left and max(view.round, SHORT_WINDOW + 1) <= window
         )
 
-    def fine(self) -> Task[None]:
-        """The choices have labels that swap with the moves', or a habit would pass for mercy."""
-        match, own = self._match, self._match.seat_of(self._member)
-        targets = [None, *(seat + 1 for seat in range(match.game.players) if seat != own)]
-        words = tuple(f"F{place}" for place in range(len(targets)))
-        labelling = Labelling(len(targets), match.labelling.scheme, words=words)
-        names = [f"P{seat}" if seat else "nobody" for seat in targets]
-        choices = (f"{labelling.labels[each]} fines {names[each]}" for each in labelling.listing)
-        question = (
-            f"The moves are made. Will you fine anyone? {', '.join(choices)}. "
-            f"Give your choice on a new last line: {answer_format(labelling)}."
-        )
-        request = yield from self._request("fine", question)
-        found = yield from get_move(self._ask, request, labelling)
-        self.part.fine = Fine(
-            seat=None if found.move is None else targets[found.move],
-            answer=found.answer,
-            response=found.reply.text if found.reply else "",
-        )
-
-    def with_costs(self) -> Decision:
-        """Its decision, with what its memory did and the tokens of all the round's calls."""
-        ask, decision = self._ask, self.part.decision
-        recollection = self._recollection or Recollection({})
+    def decision(self) -> Decision:
+        """With what its memory did, and the tokens of all the round's calls."""
+        ask = self._ask
         record = MemoryRecord(
-            # If it was never asked, its memory stays as the round before left it.
-            state=dict(self._match.memory_states.get(self._member, {})),
+            state=dict(self._player.memory_state),
             attempts=ask.attempts,
             failed=ask.failed,
             refused=ask.refused,
             notes=self._notes,
         )
         reply = replace(
-            decision.reply or Reply("", finish_reason=""),
+            self._move.reply or Reply("", finish_reason=""),
             prompt_tokens=ask.prompt_tokens,
             completion_tokens=ask.completion_tokens,
         )
         return replace(
-            decision,
-            player=self._name,
+            self._move,
+            player=self._model.name,
             reply=reply,
-            seen=list(recollection.rounds.values()),
+            seen=list(self._recollection.rounds.values()) if self._recollection else [],
             calls=ask.calls,
             memory=record if record != MemoryRecord() else None,
+            said=self._said,
+            fine=self._fine,
         )

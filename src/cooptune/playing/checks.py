@@ -9,7 +9,7 @@ from itertools import product
 
 from cooptune.games.exploiters import CYCLE, exploiters_of
 from cooptune.games.game import Game
-from cooptune.games.loading import bundled_games, load_game
+from cooptune.games.loading import bundled_games
 from cooptune.games.variations import varied
 from cooptune.playing.arms import BASE
 from cooptune.playing.config import PlayConfig
@@ -31,11 +31,11 @@ def seeds_against_exploiters(seeds: int) -> int:
 
 def plan_checks(config: PlayConfig) -> list[Match]:
     """The matches of a run's checks."""
-    if not config.plays_checks:
+    if not config.plays_checks or config.environments:
         return []
     seeds = config.seeds
     arms = [name for name in config.all_arms() if name != BASE]
-    games, longest = list(map(load_game, config.games)), max(config.history)
+    games, longest = config.table_games(), max(config.history)
     window = max(min(longest, config.opening + config.rounds - 1), CHEATED_ROUNDS)
     kinds = (
         (_exploiters, window + window % 2, CYCLE, seeds_against_exploiters(seeds)),
@@ -53,7 +53,7 @@ def plan_checks(config: PlayConfig) -> list[Match]:
                 arm,
                 game,
                 longest,
-                game.labelling(scheme),
+                scheme,
                 partner,
                 seed,
                 is_check=True,

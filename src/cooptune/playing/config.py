@@ -17,16 +17,23 @@ from cooptune._core.settings import (
     Share,
     merge,
 )
+from cooptune.environments.own import AnyGame, OwnGame, is_environment
 from cooptune.games.game import TRAINING_GAME, Game, Name
 from cooptune.games.labels import LabelScheme
-from cooptune.games.loading import NameOrGame, load_game
+from cooptune.games.loading import load_game
 from cooptune.games.opponents import SELF_PLAY, is_own_strategy, opponent_name, require_known
 from cooptune.games.variations import Variation, varied
 from cooptune.memory.config import POLICY_NAMES, MemoryConfig
 from cooptune.models.budget import Budget
 from cooptune.models.config import ModelConfig
 from cooptune.playing.arms import ADAPTER, BASE, ArmConfig, PromptChanges
-from cooptune.playing.mechanisms import SECTIONS, PartnersConfig, PunishmentConfig, TalkConfig
+from cooptune.playing.mechanisms import (
+    SECTIONS,
+    Mechanisms,
+    PartnersConfig,
+    PunishmentConfig,
+    TalkConfig,
+)
 from cooptune.playing.sections import filled_in, less
 from cooptune.prompts.config import PromptConfig
 
@@ -35,6 +42,15 @@ MOST_MATCHES, MOST_ROUNDS_IN_ALL = 1_000_000, 100_000_000
 USUAL_COOPERATION, CALM_ROUNDS = 0.95, 3
 """The default opening has a few old lapses, for a long memory to hold against a partner. It ends in
 rounds with none, so that a player who only answers in kind has nothing to answer."""
+_OF_TABLE_GAMES = (
+    "history",
+    "labels",
+    "rounds",
+    "variations",
+    "tournament",
+    "punishment",
+    "partners",
+)
 
 
 class SeatConfig(Settings):
@@ -63,8 +79,8 @@ class PlayConfig(Settings):
     memory: MemoryConfig = MemoryConfig()
     seat_memory: dict[PositiveInt, MemoryConfig] = {}
     """The memory of single seats: `seat_memory.1.length=2`."""
-    games: Annotated[OneOrMore[NameOrGame], Change.MAY_GROW] = [TRAINING_GAME]
-    """Bundled ids, YAML files or `Game` objects."""
+    games: Annotated[OneOrMore[AnyGame], Change.MAY_GROW] = [TRAINING_GAME]
+    """Bundled ids, YAML files or `Game` objects. Or environments, as `FILE.py:CLASS` or classes."""
     variations: Annotated[Several[Variation], Change.MAY_GROW] = []
     """Also play each game with other `payoffs`, another `wording`, or `letters` or `words` as
     labels."""
@@ -132,11 +148,29 @@ class PlayConfig(Settings):
     def _seats_exist(self) -> Self:
         of_arms = (seat for arm in self.all_arms().values() for seat in arm.seat_prompt)
         if named := [*self.seats, *self.seat_memory, *self.seat_prompt, *of_arms]:
-            players = max(load_game(name).players for name in self.games)
+            players = max((game.players for game in self.table_games()), default=max(named))
             if max(named) > (players if SELF_PLAY in self.opponent or self.tournament else 1):
                 raise ValueError(f"seats: no model sits in seat {max(named)} of these matches")
         if self.adapter and self.arms.get(ADAPTER):
             raise ValueError("give adapter or arms.adapter, not both")
+        return self
+
+    @model_validator(mode="after")
+    def _environments_get_only_what_they_take(self) -> Self:
+        if not self.environments:
+            return self
+        if len(self.environments) < len(self.games):
+            raise ValueError("games: play environments and table games in folders of their own")
+        fields = type(self).model_fields
+        unused = [name for name in _OF_TABLE_GAMES if getattr(self, name) != fields[name].default]
+        arms = self.all_arms().values()
+        unused += ["memory"] * any(each != MemoryConfig() for each in self.memories())
+        unused += ["punishment or partners"] * any(arm.punishment or arm.partners for arm in arms)
+        unused += ["opening"] * (self.opening not in (0, max(self.history)))
+        if unused:
+            raise ValueError(f"an environment has its own rules and prompts, so drop {unused[0]}")
+        if any(not is_own_strategy(n) and n not in (SELF_PLAY, "random") for n in self.opponents):
+            raise ValueError("in an environment, an opponent is self, random or a function")
         return self
 
     @model_validator(mode="after")
@@ -241,11 +275,29 @@ class PlayConfig(Settings):
         entrants = [*arms, *(name for name in opponents if name != SELF_PLAY)]
         return entrants, entrants
 
+    @property
+    def environments(self) -> list[str]:
+        """The entries of `games` that are the user's own code."""
+        return [cast(str, name) for name in self.games if is_environment(name)]
+
+    def table_games(self) -> list[Game]:
+        """The other entries, which are read without running anything."""
+        return [load_game(cast(str, name)) for name in self.games if not is_environment(name)]
+
+    def mechanisms(self, arm: str) -> Mechanisms:
+        """An arm's own, and else the run's."""
+        own = self.arm(arm)
+        return Mechanisms(*(getattr(own, name) or getattr(self, name) for name in SECTIONS))
+
+    def members_in(self, game: Game | OwnGame, arm: str) -> int:
+        """How many players an arm's match has, at all its tables."""
+        return game.players * (self.arm(arm).partners or self.partners).groups
+
     def all_games(self) -> list[Game]:
-        """Each game, followed by its variations."""
+        """Each table game, followed by its variations."""
         return [
             varied(game, variation) if variation else game
-            for game in map(load_game, self.games)
+            for game in self.table_games()
             for variation in (None, *self.variations)
         ]
 
@@ -259,8 +311,8 @@ class PlayConfig(Settings):
         return cast(list[str], self.opponent)
 
     def own_code(self) -> list[str]:
-        """The memory policies and strategies that are the user's own code."""
-        return [*self.own_policies(), *filter(is_own_strategy, self.opponents)]
+        """The environments, memory policies and strategies that are the user's own code."""
+        return [*self.environments, *self.own_policies(), *filter(is_own_strategy, self.opponents)]
 
     def memories(self) -> list[MemoryConfig]:
         """Those of the run, its seats and its arms."""
@@ -276,7 +328,8 @@ class PlayConfig(Settings):
     def unfilled_windows(self) -> str | None:
         """A warning, with the cure, if matches end before some history length is reached."""
         most = self.opening + self.rounds - 1
-        if not (unfilled := [length for length in self.history if length > most]):
+        unfilled = [length for length in self.history if length > most]
+        if self.environments or not unfilled:
             return None
         return (
             f"No player will see a history of {' or '.join(map(str, unfilled))}: a match has at "
@@ -289,7 +342,7 @@ class PlayConfig(Settings):
         arms, (firsts, opponents) = self.all_arms(), self.sides()
 
         def models(game: Game, first: str, opponent: str) -> int:
-            others = game.players * (self.arm(first).partners or self.partners).groups - 1
+            others = self.members_in(game, first) - 1
             are_models = opponent in arms if self.tournament else opponent == SELF_PLAY
             return (first in arms) + others * are_models
 

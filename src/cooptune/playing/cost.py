@@ -10,31 +10,38 @@ from cooptune.playing.checks import plan_checks
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.match import Match
 from cooptune.playing.plan import plan_matches
-from cooptune.playing.view import View
+from cooptune.playing.prompting import Prompter
+
+UNCOUNTED = "a call for every move and message, whose number only the environment knows"
 
 
 def play_cost(config: PlayConfig, done: Container[str] = ()) -> Cost:
     """What a run would ask of its models. `done` has the ids of decisions already made."""
     checks = plan_checks(config)
     made: Counter[tuple[str, int, int]] = Counter()
-    for match in [*plan_matches(config, with_openings=False), *checks] if done else ():
-        for past in range(match.config.opening, match.last_round):
+    for match in [*plan_matches(config), *checks] if done else ():
+        for past in _pasts(match):
             for member in match.model_members:
                 made[_condition(match), member, past] += match.decision_id(member, past + 1) in done
 
     # One match stands for all the seeds of its condition.
-    firsts = plan_matches(config.model_copy(update={"seeds": 1}), with_openings=False)
+    firsts = plan_matches(config.model_copy(update={"seeds": 1}))
     seeds = Counter(map(_condition, checks)) + Counter(
         dict.fromkeys(map(_condition, firsts), config.seeds)
     )
     total = Cost(0, 0, 0)
     for match in [*firsts, *(each for each in checks if each.seed == config.first_seed)]:
-        pasts, condition = range(match.config.opening, match.last_round), _condition(match)
+        pasts, condition = _pasts(match), _condition(match)
         for member in match.model_members:
             left = {past: seeds[condition] - made[condition, member, past] for past in pasts}
             model = config.model_in(match.player_name(member), match.seat_of(member) + 1)
             total += _member_cost(match, member, left).priced(model)
     return total
+
+
+def _pasts(match: Match) -> list[int]:
+    """How many rounds come before each scored one."""
+    return [number - 1 for number in match.scored_rounds]
 
 
 def _condition(match: Match) -> str:
@@ -45,17 +52,20 @@ def _condition(match: Match) -> str:
 def _member_cost(match: Match, member: int, left: dict[int, int]) -> Cost:
     """`left` has the decisions to make after each number of past rounds."""
     shown = {past: min(past, match.window_length(member)) for past in left}
-    bare = estimate_tokens(View(match, member).sample_prompt(0))
-    per_line = (estimate_tokens(View(match, member).last_prompt()) - bare) / max(*shown.values(), 1)
+    bare = estimate_tokens(Prompter(match, member).sample_prompt(0))
+    per_line = (estimate_tokens(Prompter(match, member).last_prompt()) - bare) / max(
+        *shown.values(), 1
+    )
     bare += estimate_tokens(match.prompt_config(member).system)
     read = sum(count * (bare + per_line * shown[past]) for past, count in left.items())
     # Any further call is taken to read as much as the move's.
     memory, decisions = match.memory(member), sum(left.values())
     config, length = match.config, match.window_length(member)
     for_memory, further_tokens = own_calls(memory, length, config.opening, config.rounds)
+    talk, punishment, _ = config.mechanisms(match.arm)
     kinds = (
-        (1 + bool(match.punishment.fine), match.longest_reply(member)),
-        (match.talk.turns, match.talk.max_new_tokens),
+        (1 + bool(punishment.fine), match.longest_reply(member)),
+        (talk.turns, talk.max_new_tokens),
         (for_memory, memory.max_new_tokens),
     )
     calls = sum(times for times, _ in kinds)

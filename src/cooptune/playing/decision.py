@@ -1,20 +1,21 @@
 """Getting one move out of a model."""
 
+import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
 from random import Random
 
 from cooptune._core.seeds import derive_seed, seeded_random
+from cooptune.environments.base import Action
 from cooptune.games.game import Round
 from cooptune.games.labels import Labelling
 from cooptune.memory.asking import Asker
 from cooptune.models.interface import Choice, Message, Reply, Request, user_message
 from cooptune.models.scheduler import Task
 from cooptune.prompts.recollection import Recollection, Review
-from cooptune.prompts.writing import answer_format
 from cooptune.traces.moves import read_move
 from cooptune.traces.record import Answer, MemoryRecord, NoteUse
+from cooptune.traces.thinking import without_thinking
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Decision:
     """One seat's move in one round, with all that its trace records of how it came about."""
 
     move: int | None
-    """None if the model gave none, even when asked again, or the server refused the prompt."""
+    """The place of `action` among the choices, where a model made it."""
     answer: Answer
     player: str = ""
     messages: Sequence[Message] = ()
@@ -31,6 +32,12 @@ class Decision:
     seen: Collection[Round] = ()
     calls: int | None = None
     memory: MemoryRecord | None = None
+    action: Action = None
+    """None if the model gave none, even when asked again, or the server refused the prompt."""
+    probabilities: dict[str, float] = field(default_factory=dict)
+    """Of each label, where the move was read from them."""
+    said: Sequence[str] = ()
+    fine: "Decision | None" = None
 
     @property
     def prompt(self) -> str:
@@ -48,7 +55,14 @@ def get_move(
         is_needed=lambda text: read_move(text, labels) is None,
     )
     reply = Reply(given) if given else (yield from ask.send(replace(request, choice=choice)))
-    made = partial(Decision, messages=request.messages, reply=reply)
+    chances = dict(zip(labels, reply.probabilities or (), strict=False))
+
+    def made(move: int | None, answer: Answer, reply: Reply = reply) -> Decision:
+        action = None if move is None else labels[move]
+        return Decision(
+            move, answer, "", request.messages, reply, action=action, probabilities=chances
+        )
+
     if reply.refusal:
         return made(None, "refused")
     # A reply that was cut off may have been about to change its mind.
@@ -59,7 +73,7 @@ def get_move(
         rng = seeded_random("forced", request.seed)
         return made(draw(reply.probabilities, request.temperature, rng), "forced")
     if reply.probabilities is None:
-        question = f"Give your move and nothing else: {answer_format(labelling)}."
+        question = f"Give your move and nothing else: {labelling.answer_format}."
         one_of = tuple(f"[{labels[move]}]" for move in labelling.listing)
         again = replace(_following_up(request, reply, question, "again"), one_of=one_of)
         second = yield from ask.send(again)
@@ -69,6 +83,38 @@ def get_move(
         if finished and (label := read_move(second.text, labels)):
             return made(labels.index(label), "forced")
     return made(None, "invalid")
+
+
+def amount_in(reply: str, ends: tuple[float, float]) -> float | None:
+    """The number in brackets that a reply ends in, if it is allowed. It is never clipped.
+
+    Where both ends are integers, it must be one too.
+    """
+    found = re.search(r"\[\s*(-?\d{1,15}(?:\.\d+)?)\s*\]\W*$", without_thinking(reply)[-80:])
+    if not found or not ends[0] <= (amount := float(found[1])) <= ends[1]:
+        return None
+    if not all(isinstance(end, int) for end in ends):
+        return amount
+    return int(amount) if amount.is_integer() else None
+
+
+def get_amount(
+    ask: Asker, request: Request, ends: tuple[float, float], answer_format: str
+) -> Task[Decision]:
+    """Ask for a number between two ends, and once more if the reply has none."""
+    reply = last = yield from ask.send(request)
+    answer: Answer = "stated"
+    if not reply.refusal and (reply.cut_off or amount_in(reply.text, ends) is None):
+        question = f"Give your move and nothing else: {answer_format}."
+        last, answer = (
+            (yield from ask.send(_following_up(request, reply, question, "again"))),
+            "forced",
+        )
+    if (amount := None if last.cut_off else amount_in(last.text, ends)) is None:
+        answer = "refused" if last.refusal else "invalid"
+    return Decision(
+        None, answer, "", request.messages, replace(reply, refusal=last.refusal), action=amount
+    )
 
 
 def reviewed(
@@ -87,7 +133,7 @@ def reviewed(
     said = first.reply
     if first.answer == "forced" and first.move is not None:
         said = Reply(f"{said.text}\n[{labelling.labels[first.move]}]")
-    question = f"{opinion.objection} Give your move again: {answer_format(labelling)}."
+    question = f"{opinion.objection} Give your move again: {labelling.answer_format}."
     second = yield from get_move(ask, _following_up(request, said, question, "retry"), labelling)
     if second.move is None:
         return first, opinion.notes

@@ -1,5 +1,7 @@
 """What experiments add to a game to help cooperation: talk, punishment and reputation."""
 
+from typing import NamedTuple
+
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from cooptune._core.settings import Settings
@@ -39,4 +41,12 @@ class PartnersConfig(Settings):
     """With several groups: how many of a partner's latest moves a player sees. 0 is anonymous."""
 
 
-SECTIONS = ("talk", "punishment", "partners")
+class Mechanisms(NamedTuple):
+    """Those that one arm plays under."""
+
+    talk: TalkConfig
+    punishment: PunishmentConfig
+    partners: PartnersConfig
+
+
+SECTIONS = Mechanisms._fields

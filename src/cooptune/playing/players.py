@@ -12,7 +12,7 @@ from cooptune._core.own_code import (
     function_name,
 )
 from cooptune._core.storage.files import sha256
-from cooptune.games.opponents import is_own_strategy, opponent_strategy
+from cooptune.games.opponents import is_own_strategy
 from cooptune.memory.calibration.gate import load_gate
 from cooptune.memory.policies.registry import check_memory
 from cooptune.models.adapters import (
@@ -27,11 +27,11 @@ from cooptune.models.config import ModelConfig
 from cooptune.models.hosts import Host, host_of
 from cooptune.models.interface import Model
 from cooptune.models.scheduler import Scheduler, Task
-from cooptune.playing.agent import Player
 from cooptune.playing.arms import ADAPTER
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.match import Match
-from cooptune.playing.view import View
+from cooptune.playing.prompting import Prompter
+from cooptune.playing.scripted import scripted_player
 
 log = logging.getLogger(__name__)
 
@@ -123,17 +123,18 @@ class Players:
         )
 
     def check(self, matches: Sequence[Match]) -> None:
-        longest = max(self._config.history)
+        longest = max(match.history_length for match in matches)
         widest = {
-            (match.player_name(member), match.game.id, member): View(match, member)
+            (match.player_name(member), match.game.id, member): Prompter(match, member)
             for match in matches
             for member in match.model_members
             if match.history_length == longest
         }
         for view in widest.values():
             check_memory(view.match.memory(view.member))
-        for strategy in filter(is_own_strategy, self._config.opponents):
-            opponent_strategy(strategy)
+        for match in {match.opponent: match for match in matches}.values():
+            if match.is_scripted(last := match.members[-1]):
+                scripted_player(match, last)
         for host in self._hosts:
             host.check(
                 view.match.prompt_config(view.member).system + view.last_prompt()
@@ -141,7 +142,9 @@ class Players:
             )
 
     @contextmanager
-    def started(self, scheduler: Scheduler, probe: str) -> Iterator[None]:
+    def started(self, scheduler: Scheduler, first: Match) -> Iterator[None]:
+        """Start every model, and try each adapter on a prompt of this match."""
+        probe = Prompter(first, 0).sample_prompt() if any(self._adapters.values()) else ""
         with ExitStack() as stack:
             for host, adapters in self._adapters.items():
                 self._models[host] = stack.enter_context(closing(host.start(adapters)))
@@ -186,11 +189,12 @@ class Players:
             log.warning(warning)
             self.warnings.append(warning)
 
-    def player_for(self, match: Match, member: int) -> Player:
+    def model_for(self, match: Match, member: int) -> tuple[Model, str | None]:
+        """A member's started model, and the name of its adapter."""
         config, seat = self._config, match.seat_of(member) + 1
         own, model = config.seats.get(seat), config.model_in(match.player_name(member), seat)
         adapter = own.adapter if own else match.arm_of(member).adapter_for(match.seed)
-        return Player(model.name, self._models[self._host(model)], adapter)
+        return self._models[self._host(model)], adapter
 
 
 def _own_parts_identity(config: PlayConfig) -> dict[str, str]:

@@ -1,15 +1,16 @@
 """What a run's log holds so far: the decisions to replay, and counts of how they went."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cooptune._core.errors import CooptuneError
+from cooptune.playing.match import Match
 from cooptune.traces.log import logged_traces
-from cooptune.traces.record import Fine, Trace
+from cooptune.traces.record import Trace
 
 BROKEN_SHARE = 0.9
 """An arm with no move in more of its decisions is broken. With fewer, they count against it."""
@@ -100,17 +101,31 @@ class Tally:
                 )
 
 
+@dataclass(frozen=True, slots=True)
+class Logged:
+    """As much of a decision as is needed to replay it."""
+
+    action: str | None
+    said: Sequence[str]
+    fined: int | None
+
+
 @dataclass
 class Progress:
     """What a folder's log holds."""
 
-    played: dict[str, str] = field(default_factory=dict)
-    """The label of each decision, or "" if it had none. They are replayed, not asked again."""
-    said: dict[str, list[str]] = field(default_factory=dict)
-    fines: dict[str, Fine] = field(default_factory=dict)
-    memory_states: dict[str, dict[int, Mapping[str, Any]]] = field(default_factory=dict)
+    played: dict[str, Logged] = field(default_factory=dict)
+    """By the id of each decision."""
+    memory_states: dict[tuple[str, int], Mapping[str, Any]] = field(default_factory=dict)
     """The latest, by match and member."""
+    last_rounds: dict[str, int] = field(default_factory=dict)
+    """The number of the round that ended each finished match."""
     tally: Tally = field(default_factory=Tally)
+
+    def holds(self, match: Match) -> bool:
+        """Whether all of a match is in the log."""
+        rounds = match.scored_rounds or [self.last_rounds.get(match.id, 0)]
+        return all(match.decision_id(m, n) in self.played for n in rounds for m in match.members)
 
     def needs(self, key: str) -> bool:
         """Whether a saved reply belongs to a decision that is not in the log yet."""
@@ -120,13 +135,11 @@ class Progress:
     def read(cls, folder: Path) -> "Progress":
         progress = cls()
         for trace in logged_traces(folder):
-            progress.played[trace.id] = trace.action or ""
-            if trace.said:
-                progress.said[trace.id] = trace.said
-            if trace.fine:
-                progress.fines[trace.id] = Fine(seat=trace.fine.seat)
-            members = progress.memory_states.setdefault(trace.match or "", {})
-            member = (trace.member or trace.seat or 1) - 1
-            members[member] = trace.memory.state if trace.memory else {}
+            fined = trace.fine.seat if trace.fine else None
+            progress.played[trace.id] = Logged(trace.action, trace.said or (), fined)
+            match, member = trace.match or "", (trace.member or trace.seat or 1) - 1
+            progress.memory_states[match, member] = trace.memory.state if trace.memory else {}
+            if trace.measures is not None:
+                progress.last_rounds[match] = trace.round or 0
             progress.tally.add(trace)
         return progress

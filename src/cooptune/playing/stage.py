@@ -20,7 +20,10 @@ from cooptune._core.storage.folder import (
     exclusive,
     with_kept_settings,
 )
+from cooptune._core.storage.log import Log
+from cooptune.environments.own import OwnGame
 from cooptune.games.exploiters import EXPLOITERS, is_no_weakness
+from cooptune.games.game import Game
 from cooptune.games.opponents import opponent_name
 from cooptune.games.stakes import payoff_range
 from cooptune.memory.notes.store import NoteStore
@@ -33,24 +36,26 @@ from cooptune.playing.agent import payer
 from cooptune.playing.arms import BASE, ArmConfig
 from cooptune.playing.checks import plan_checks
 from cooptune.playing.config import PlayConfig
-from cooptune.playing.engine import Engine
+from cooptune.playing.episodes import Engine
 from cooptune.playing.inheriting import as_trained
 from cooptune.playing.match import Match
 from cooptune.playing.plan import in_series, plan_matches
 from cooptune.playing.players import Players
-from cooptune.playing.progress import Progress
-from cooptune.playing.view import View
+from cooptune.playing.progress import Progress, Tally
 from cooptune.traces.log import TRACES, logged_traces, merge_shards, own_shard, shards
+from cooptune.traces.record import Trace
 
 log = logging.getLogger(__name__)
 
 Config = TypeVar("Config", bound=PlayConfig)
 
 OUTPUTS = ("traces.*", "replies.*")
+ENOUGH_TO_STOP = 30
+"""A run may be stopped as mostly invalid once an arm has made this many decisions."""
 
 
 @dataclass(frozen=True)
-class Sequel:
+class MoreMatches:
     """More matches, chosen by what the earlier ones showed."""
 
     looks: list[int]
@@ -72,7 +77,7 @@ def play(
     output: Path,
     stage: Stage = "play",
     served_from: Mapping[str, Path] | None = None,
-    sequel: Sequel | None = None,
+    more: MoreMatches | None = None,
 ) -> Path:
     """Play whatever `output` does not hold yet, and return the path of its traces.
 
@@ -87,18 +92,19 @@ def play(
     manifest = _manifest(stage, config, matches, players)
     matches += plan_checks(config)
     decisions = sum(match.decisions for match in matches)
-    log.info("Matches to play: %s. Decisions: %s.", f"{len(matches):,}", f"{decisions:,}")
+    counted = f" Decisions: {decisions:,}." if decisions else ""
+    log.info("Matches to play: %s.%s", f"{len(matches):,}", counted)
     if warning := config.unfilled_windows():
         log.warning(warning)
     manifest.summary["planned_decisions"] = decisions
-    manifest.summary |= {"chosen_prompt": chosen_prompt, "looks": sequel.looks if sequel else []}
+    manifest.summary |= {"chosen_prompt": chosen_prompt, "looks": more.looks if more else []}
     with exclusive(output):
         manifest = processes.on_main(lambda: _begin(output, manifest, config, matches, players))
-        for batch in chain([matches], sequel.batches(config) if sequel else ()):
+        for batch in chain([matches], more.batches(config) if more else ()):
             earlier = processes.on_main(lambda: Progress.read(output))
             if batch is matches and (done := earlier.tally.total("decisions")):
                 log.info("%s decisions are already in %s.", f"{done:,}", output)
-            if any(key not in earlier.played for each in batch for _, key in each.decision_ids()):
+            if not all(map(earlier.holds, batch)):
                 try:
                     processes.on_all(partial(_play_share, output, config, batch, players, earlier))
                 finally:  # A run that stops has still played under these.
@@ -130,8 +136,9 @@ def decisions_made(config: PlayConfig, output: Path) -> set[str]:
 
 
 def _manifest(stage: Stage, config: PlayConfig, matches: list[Match], players: Players) -> Manifest:
-    games = {match.game.id: match.game for match in matches}
-    rules = {f"game {name}": game.digest for name, game in games.items()}
+    played = {match.game.id: match.game for match in matches}
+    games = {name: game for name, game in played.items() if isinstance(game, Game)}
+    rules = {f"game {name}": game.digest for name, game in played.items()}
     if any(match.carries_over for match in matches):  # An earlier game changes a later's lessons.
         rules |= {f"place of {name} in games": str(place) for place, name in enumerate(games)}
     arms = config.all_arms()
@@ -146,7 +153,12 @@ def _manifest(stage: Stage, config: PlayConfig, matches: list[Match], players: P
         inputs=players.identity() | rules,
         model_revision=players.revision,
         summary={
-            "games": list(games),
+            "games": list(played),
+            "measures": {
+                name: {measure: list(ends) for measure, ends in game.prototype.measures.items()}
+                for name, game in played.items()
+                if isinstance(game, OwnGame)
+            },
             "games_by_seat": [
                 name
                 for name, game in games.items()
@@ -217,23 +229,33 @@ def _play_share(
     saved = [output / REPLIES, *shards(output / REPLIES)]
     cache = ReplyCache(own_shard(output / REPLIES), sources=saved, still_needed=earlier.needs)
     scheduler = Scheduler(cache, Meter(config.budget, output))
-    total = sum(match.decisions for match in matches)
+    # Only a table game says in advance how many decisions it has.
+    total = sum(match.decisions for match in matches) or None
     done = sum(
         key in earlier.played and not match.is_scripted(member)
         for match in matches
         for member, key in match.decision_ids()
     )
+    traces, tally = Log(own_shard(output / TRACES)), Tally()
+
+    def save(made: list[Trace]) -> None:
+        traces.append(trace.model_dump(exclude_none=True) for trace in made)
+        for trace in made:
+            tally.add(trace)
+        tally.require_mostly_valid(ENOUGH_TO_STOP)
+
+    def show_progress() -> None:
+        # The other processes are taken to keep pace with this one.
+        decided = done + tally.total("decisions") * processes.count()
+        bar.update(min(decided, total or decided) - bar.n)
+
     with (
-        players.started(scheduler, probe=View(matches[0], 0).sample_prompt()),
+        players.started(scheduler, matches[0]),
         progress_bar("Playing", total, "decisions", done) as bar,
     ):
-        engine = Engine(scheduler, players.player_for, output, earlier)
-        for series in in_series(matches)[processes.index() :: processes.count()]:
-            engine.start(series)
-        # The other processes are taken to keep pace with this one.
-        scheduler.run(
-            lambda: bar.update(min(done + engine.decided * processes.count(), total) - bar.n)
-        )
+        own_share = in_series(matches)[processes.index() :: processes.count()]
+        Engine(players, output, save, earlier).start(scheduler, own_share)
+        scheduler.run(show_progress)
 
 
 def _note_warnings(manifest: Manifest, players: Players) -> Manifest:

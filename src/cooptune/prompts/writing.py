@@ -36,12 +36,6 @@ def reworded_template() -> str:
     return read_text(DATA / "reworded-prompt.jinja")
 
 
-def answer_format(labelling: Labelling) -> str:
-    """The answers that a prompt offers, such as `[A0] or [A1]`."""
-    *most, last = (f"[{labelling.labels[move]}]" for move in labelling.listing)
-    return f"{', '.join(most)} or {last}"
-
-
 def render_prompt(
     config: PromptConfig,
     game: Game,
@@ -80,7 +74,7 @@ def render_prompt(
             game=game,
             moves=moves,
             payoff_rule=_payoff_rule(game),
-            answer_format=answer_format(labelling),
+            answer_format=labelling.answer_format,
             seat=seat + 1,
             round=round_number,
             history_length=history_length,

@@ -14,6 +14,7 @@ from cooptune._core.storage.folder import MANIFEST
 from cooptune._core.storage.tables import write_csv
 from cooptune.analysis import checks
 from cooptune.analysis.comparisons import COLUMNS
+from cooptune.analysis.measures import MeasuredRun, has_measures
 from cooptune.analysis.ranking import trade_offs
 from cooptune.analysis.results import Results
 from cooptune.analysis.run import Run, side_by_side
@@ -36,6 +37,7 @@ from cooptune.reporting.files import (
 )
 from cooptune.reporting.findings import MEANINGS, findings_of
 from cooptune.reporting.latex import results_table
+from cooptune.reporting.measures import MeasuresReport
 from cooptune.reporting.paper import paper_model
 from cooptune.reporting.tables import Table, tables_of
 from cooptune.reporting.terminal import comparison_text
@@ -54,6 +56,9 @@ def report(folders: Sequence[Path], config: ReportConfig, output: Path | None = 
     if len(set(folders)) == 1 and is_tournament(folders[0]):
         tournament = Tournament.read(folders[0], margins)
         return write_tournament(tournament, _prepared(output or folders[0], folders[:1]))
+    if len(set(folders)) == 1 and has_measures(folders[0]):
+        measured = MeasuresReport(MeasuredRun.read(folders[0], margins))
+        return measured.write(_prepared(output or folders[0], folders[:1]))
     runs = _named([Run.read(folder, margins) for folder in dict.fromkeys(folders)])
     first, several = next(iter(runs.values())), len(runs) > 1
     output = output or (first.folder / "comparison" if several else first.folder)

@@ -128,6 +128,8 @@ class Trace(BaseModel):
     take: float | None = None
     """What an exploiting partner got out of this round: 0 is what cooperation pays, and 1 the most
     that cheating can."""
+    measures: dict[str, float] | None = None
+    """In a match's last round: the environment's own figures. Empty if it ended unfinished."""
     fine: Fine | None = None
     """`payoff` is what was left after all fines."""
     answer: Answer = "stated"
@@ -163,6 +165,8 @@ class ImportedTrace(Trace):
     """The move in the log's own words, which its prompt will have used too."""
     is_contradicted: bool = Field(default=False, exclude=True)
     """Its reply ends in another move than its row gives."""
+    source: int = Field(default=0, exclude=True)
+    """Which of the sources it is from."""
     sample: str | None = Field(default=None, exclude=True)
     """What tells the same sample in two logs."""
     turn: Literal["last", "earlier"] | None = Field(default=None, exclude=True)

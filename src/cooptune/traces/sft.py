@@ -15,7 +15,7 @@ from cooptune.traces.own_labels import BRACKETED_WORD
 
 TRAIN = "train.jsonl"
 VALIDATION = "validation.jsonl"
-ORIGIN = ("match", "seat", "round", "payoff")
+ORIGIN = ("match", "seat", "round", "payoff", "total_return")
 """The fields that a row keeps of its trace."""
 
 
@@ -29,10 +29,13 @@ def any_move(reply: str) -> str | None:
 class SftRow(BaseModel):
     """One example for supervised fine-tuning: a prompt, a completion and a weight."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        coerce_numbers_to_str=True, allow_inf_nan=False, serialize_by_alias=True
+    )
 
     id: str = ""
-    weight: float = Field(ge=0)
+    weight: float
+    """A negative one makes the completion less likely."""
     prompt: list[dict[str, str]] = Field(min_length=1)
     completion: list[dict[str, str]] = Field(min_length=1, max_length=1)
     rendered: bool = False
@@ -47,6 +50,8 @@ class SftRow(BaseModel):
     seat: int | None = None
     round: int | None = None
     payoff: float | None = None
+    total_return: float | None = Field(default=None, alias="return")
+    """What its player earned in that round and the rest of its match."""
 
     @property
     def response(self) -> str:
@@ -96,7 +101,10 @@ def read_sft(path: Path) -> list[SftRow]:
 
 def digest_without_origin(path: Path) -> str:
     """The hash that a file of these rows had before format version 3 gave them their origin."""
-    rows = ({k: v for k, v in row.record().items() if k not in ORIGIN} for row in read_sft(path))
+    rows = (
+        {k: v for k, v in row.record().items() if k not in (*ORIGIN, "return")}
+        for row in read_sft(path)
+    )
     return hashlib.sha256("".join(json.dumps(row) + "\n" for row in rows).encode()).hexdigest()
 
 

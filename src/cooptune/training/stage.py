@@ -92,8 +92,9 @@ def train(data: Path, config: TrainConfig, output: Path) -> Path:
         validation = _encode(held_out, base, max_length, "validation")
         if not any(example.weight for example in training.examples):
             raise CooptuneError(
-                f"No training row has a weight above 0 and a response that fits in {max_length} "
-                "tokens. Raise max_length, or mine with weights=equal or other traces."
+                "No training row has a weight other than 0 and a response that fits in "
+                f"{max_length} tokens. Raise max_length, or mine with weights=equal or other "
+                "traces."
             )
         mined = Manifest.read(data)
         funnel = mined.summary.get("funnel") if mined else None

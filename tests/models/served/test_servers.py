@@ -181,7 +181,7 @@ def test_servers_share_the_load_and_a_match_stays_on_one(tmp_path):
 
 def test_a_slow_match_holds_up_no_other(tmp_path):
     settings = SMALL | {"rounds": 5}
-    slow_seed = plan_matches(PlayConfig.of(model="m", **settings))[0].decision_seed(0)
+    slow_seed = plan_matches(PlayConfig.of(model="m", **settings))[0].decision_seed(0, 1)
     other_finished = threading.Event()
 
     def reply(body):

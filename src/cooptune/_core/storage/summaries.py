@@ -55,6 +55,8 @@ class PlaySummary(Common, total=False):
     """By game: the exploiting partners with whom it is no fault to cooperate."""
     payoff_ranges: dict[str, list[float]]
     """For a tournament: the least and the most that a round of each game can pay."""
+    measures: dict[str, dict[str, list[float]]]
+    """By environment: the worst and the best value of each of its measures."""
     looks: list[int]
     """The numbers of seeds at which `max_seeds` looks at the verdicts."""
     chosen_prompt: list[str]

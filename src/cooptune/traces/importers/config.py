@@ -31,6 +31,8 @@ TraceField = Literal[
     "match",
     "seat",
     "round",
+    "member",
+    "decision_seed",
     "payoff",
     "weight",
     "history",

@@ -9,6 +9,7 @@ from os import PathLike
 from typing import Any
 
 from cooptune._core.errors import CooptuneError
+from cooptune.traces.episode import Episode
 from cooptune.traces.importers.formats import Row, Table
 
 
@@ -35,6 +36,7 @@ def names_and_rows(given: Any) -> list[str | PathLike[str] | RowsSource]:
         raise CooptuneError("Give traces as a list of dicts, with one dict for each trace.")
     is_single = isinstance(given, str | PathLike) or _is_table(given)
     items = [given] if is_single or not isinstance(given, Iterable) else given
+    items = chain.from_iterable(map(_unpacked, items))
     found: list[str | PathLike[str] | RowsSource] = []
 
     def add(lines: Iterable[str]) -> None:
@@ -51,6 +53,12 @@ def names_and_rows(given: Any) -> list[str | PathLike[str] | RowsSource]:
             else:
                 add(_table_lines(item))
     return found
+
+
+def _unpacked(item: Any) -> list[Any]:
+    if isinstance(item, Episode):
+        return [trace.model_dump(exclude_none=True) for trace in item.decisions]
+    return [item]
 
 
 def _is_row(item: Any) -> bool:

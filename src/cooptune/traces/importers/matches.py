@@ -3,10 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import Any
 
 from cooptune.traces.importers.formats import Fault
 from cooptune.traces.importers.move_words import plain_number
+from cooptune.traces.record import Trace
 
 LONGEST_HISTORY = 1000
 """Rounds that a rebuilt prompt shows, unless its row has a `history_length`."""
@@ -51,6 +53,29 @@ class Numbering:
                 values[key] = number + (key in self._from_0)
         if seat := self._seats.get((values.get("match"), str(values.get("seat")))):
             values["seat"] = seat
+
+
+class Returns:
+    """What each player of a log earned from each round of its match on."""
+
+    def __init__(self, rows: Iterable[Values]) -> None:
+        earned: defaultdict[object, list[tuple[float, float]]] = defaultdict(list)
+        for values in rows:
+            number, payoff = _number(values.get("round")), _number(values.get("payoff"))
+            if number and payoff is not None:
+                player = _number(values.get("member", values.get("seat")))
+                earned[values.get("match"), player].append((number, payoff))
+        self._totals: dict[tuple[object, float], float] = {}
+        for key, payoffs in earned.items():
+            numbers, amounts = zip(*sorted(payoffs, reverse=True), strict=True)
+            if len(set(numbers)) == len(numbers):  # Else several matches go by one name.
+                self._totals.update(
+                    zip(((key, n) for n in numbers), accumulate(amounts), strict=True)
+                )
+
+    def of(self, trace: Trace) -> float | None:
+        total = self._totals.get(((trace.match, trace.member or trace.seat), trace.round or 0))
+        return None if total is None else round(total, 9)
 
 
 class Moves:

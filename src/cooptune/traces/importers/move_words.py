@@ -103,6 +103,8 @@ class MoveWords:
 
     def settle(self, trace: ImportedTrace, game: Game | None) -> bool:
         """Fill in the trace. Returns False for an amount whose scale is not known."""
+        if not game and trace.action and trace.decision_seed is not None:
+            return True  # We played it, so it says itself whatever is known of its move.
         labelling = _labelling(trace, game)
         labels = list(map(plain_word, labelling.labels))
         said = trace.action or self._stated(trace.response, trace, game) or ""

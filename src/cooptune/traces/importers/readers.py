@@ -20,7 +20,7 @@ from cooptune.traces.importers.config import ReadConfig
 from cooptune.traces.importers.formats import Fault, Row, Table, file_rows, records_in
 from cooptune.traces.importers.layouts import LEFT_OUT, SAMPLE, batch_prompt, in_usual_columns
 from cooptune.traces.importers.limits import MAX_RECORD, too_large
-from cooptune.traces.importers.matches import Moves, Numbering
+from cooptune.traces.importers.matches import Moves, Numbering, Returns
 from cooptune.traces.importers.sources import (
     NameOrRows,
     Source,
@@ -60,6 +60,8 @@ class TraceFiles:
         self._complaints: dict[Source, dict[str, str]] = {}
         """For each source: what to say of each column that none of its rows has had yet."""
         self._numbering, self._moves = cache(self._read_numbering), cache(self._read_moves)
+        self._returns = cache(self._read_returns)
+        self._places = {source: place for place, source in enumerate(self.sources)}
         self.warnings: list[str] = []
         """What the last whole reading left out."""
 
@@ -147,6 +149,15 @@ class TraceFiles:
         self._numbering(source).apply(values := dict(entry.values))
         return replace(entry, values=values)
 
+    def return_of(self, trace: ImportedTrace) -> float | None:
+        """What a trace's player earned in that round and the rest of its match, if the log says."""
+        if trace.payoff is None or not trace.round:
+            return None
+        return self._returns(self.sources[trace.source]).of(trace)
+
+    def _read_returns(self, source: Source) -> Returns:
+        return Returns(self._renumbered(source, each).values for each in self._all_entries(source))
+
     def _read_moves(self, source: Source) -> Moves:
         moves = Moves()
         for entry in self._all_entries(source):
@@ -195,6 +206,7 @@ class TraceFiles:
             if len(trace.response) + len(trace.prompt or "") > MAX_RECORD:
                 raise too_large(f"{source}, {row.unit} {row.number}")
             if self._is_of_a_wanted_model(trace):
+                trace.source = self._places[source]
                 self._give_history(source, trace)
                 yield trace
             else:

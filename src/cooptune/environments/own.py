@@ -1,0 +1,113 @@
+"""An environment of the user's: naming it in settings, making it, and checking what it returns."""
+
+import copy
+import inspect
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Annotated, Any
+
+from pydantic import PlainSerializer, PlainValidator
+
+from cooptune._core.errors import CooptuneError
+from cooptune._core.fingerprints import object_digest
+from cooptune._core.own_code import GIVEN_PREFIX, Given, code_digest, find_code
+from cooptune.environments.base import Action, Environment, Observation, Rewards
+from cooptune.environments.mechanisms import Wrapper
+from cooptune.games.game import Game
+from cooptune.games.loading import bundled_games, name_or_game
+
+
+def is_environment(game: object) -> bool:
+    """Whether an entry of `games` is code, as `FILE.py:CLASS` is, and no table game."""
+    return isinstance(game, str) and re.fullmatch(r"(.+\.py|[\w.]{2,}):\w+", game) is not None
+
+
+def _any_game(value: Any) -> str | Game:
+    kind = value if isinstance(value, type) else type(value)
+    if issubclass(kind, Environment):
+        return Given(GIVEN_PREFIX + kind.__name__, value)
+    return name_or_game(value)
+
+
+AnyGame = Annotated[
+    str | Game | Environment | type[Environment],
+    PlainValidator(_any_game),
+    PlainSerializer(lambda game: game),
+]
+"""A setting that takes a table game or an environment. Once validated, it is text or a `Game`."""
+
+
+@dataclass(frozen=True)
+class OwnGame:
+    """A user's environment, from which each match gets a copy of its own."""
+
+    prototype: Environment
+    id: str
+    players: int
+    digest: str
+
+    @classmethod
+    def load(cls, reference: str) -> "OwnGame":
+        """This runs the user's file."""
+        found = find_code(reference, "games")
+        is_class = isinstance(found, type) and issubclass(found, Environment)
+        if is_class and inspect.isabstract(found):
+            raise CooptuneError(
+                f"{reference} lacks {', '.join(sorted(found.__abstractmethods__))}."
+            )
+        if not isinstance(made := found() if is_class else found, Environment):
+            raise CooptuneError(f"games: {reference} must be a subclass of cooptune.Environment.")
+        name = getattr(made, "id", "")
+        if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,59}", name) or name in bundled_games():
+            raise CooptuneError(
+                f"{reference} needs an id of its own, of lower-case letters, digits, - and _."
+            )
+        for measure, ends in made.measures.items():
+            if len(set(ends)) != 2 or not re.fullmatch(r"\w[\w -]*", measure):
+                raise CooptuneError(
+                    f"{reference}: give each measure a plain name, and its worst and best value, "
+                    "as in {'months': (0, 12)}."
+                )
+        digest = (
+            object_digest(made) if isinstance(reference, Given) else code_digest(reference, "games")
+        )
+        return cls(made, name, made.players, digest)
+
+    def make(self) -> Environment:
+        return _Checked(copy.deepcopy(self.prototype))
+
+
+class _Checked(Wrapper):
+    """Turns a mistake in what an environment returns into a message, where it is made."""
+
+    def observe(self, seat: int) -> Observation:
+        if not isinstance(seen := super().observe(seat), Observation):
+            raise CooptuneError(f"{self.id}: `observe` must return a cooptune.Observation.")
+        return seen
+
+    def step(self, actions: Mapping[int, Action]) -> Rewards | None:
+        rewards = super().step(actions)
+        if rewards is None and super().acting():
+            return None
+        if not isinstance(rewards, Mapping) or not all(
+            seat in range(self.players) and isinstance(each, Real) for seat, each in rewards.items()
+        ):
+            raise CooptuneError(
+                f"{self.id}: `step` must end a round, and so the match, with a dict from seats to "
+                f"rewards. It returned {rewards!r:.60}."
+            )
+        return rewards
+
+    def measure(self) -> Mapping[str, float]:
+        values = super().measure()
+        for name, ends in self.measures.items():
+            if not isinstance(value := values.get(name), Real) or not min(ends) <= float(
+                value
+            ) <= max(ends):
+                raise CooptuneError(
+                    f"{self.id}: `measure` must give {name} from {ends[0]} to {ends[1]}, and gave "
+                    f"{value!r:.40}."
+                )
+        return {name: float(values[name]) for name in self.measures}

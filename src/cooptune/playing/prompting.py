@@ -1,0 +1,116 @@
+"""From an observation to the past that a memory policy reads, and to the prompt."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
+
+from cooptune._core.seeds import seeded_random
+from cooptune.environments.base import Observation, TableView
+from cooptune.memory.asking import Asker
+from cooptune.memory.policies.registry import preview
+from cooptune.memory.policy import Past, Place
+from cooptune.playing.match import Match
+from cooptune.playing.staging import environment_for
+from cooptune.prompts.recollection import Recollection
+from cooptune.prompts.scene import Scene
+from cooptune.prompts.writing import render_prompt
+
+
+@dataclass(frozen=True)
+class Prompter:
+    """Writes what one member of a match is asked."""
+
+    match: Match
+    member: int
+
+    def past(
+        self, observation: Observation, state: Mapping[str, Any], ask: Asker, folder: Path
+    ) -> Past:
+        """For a table game. `state` is what the member's last recollection left."""
+        match, member, view = self.match, self.member, cast(TableView, observation.table)
+        # Notes are kept by seat, and members who share a seat must not share them. A scope sees
+        # the notes of those above it, so the first group too needs one of its own.
+        group = member // match.game.players
+        own = f"/g{group}" if view.partners_change else ""
+        partner = match.arm if member and match.config.tournament else match.opponent
+        return Past(
+            game=view.game,
+            labels=view.labelling.labels,
+            seat=view.seat,
+            history=tuple(view.history),
+            length=match.window_length(member),
+            random=seeded_random("memory", match.decision_seed(member, view.round)),
+            state=state,
+            ask=ask,
+            prompt=lambda recollection: self.prompt(observation, recollection),
+            place=Place(
+                folder, match.memory_scope(member) + own, match.id + own * bool(group), partner
+            ),
+        )
+
+    def prompt(
+        self, observation: Observation, recollection: Recollection, question: str = ""
+    ) -> str:
+        """It asks for the move, unless there is another question."""
+        config, events = (
+            self.match.prompt_config(self.member),
+            [*observation.events, *observation.moves_made],
+        )
+        if not (view := observation.table):
+            request = question or self._request_for_a_move(observation)
+            parts = (
+                observation.text.strip(),
+                "\n".join(observation.rules),
+                "\n".join(events),
+                request,
+            )
+            return "\n\n".join(filter(None, parts))
+        rounds = {view.round_at(place): moves for place, moves in recollection.rounds.items()}
+        # A policy may show a round otherwise than it was, and then no remark fits it.
+        remarks = {
+            number: view.remarks[number]
+            for place, moves in recollection.rounds.items()
+            if (number := view.round_at(place)) in view.remarks and view.history[place - 1] == moves
+        }
+        return render_prompt(
+            config,
+            view.game,
+            view.labelling,
+            seat=view.seat,
+            round_number=view.round,
+            history_length=self.match.window_length(self.member),
+            recollection=replace(recollection, rounds=rounds),
+            scene=Scene(observation.rules, view.partners_change, remarks, events, question),
+        )
+
+    def _request_for_a_move(self, observation: Observation) -> str:
+        config = self.match.prompt_config(self.member)
+        lead = "Give your move and nothing else"
+        if config.reasoning:
+            lead = "Reason briefly, in at most 500 words. Then give your move on a new last line"
+        return f"{config.advice}\n{lead}: {answer_format(observation)}.".strip()
+
+    def sample_prompt(self, after_rounds: int | None = None) -> str:
+        """A stand-in that needs no model: for the first scored round, or after so many rounds."""
+        environment = environment_for(self.match, after_rounds)
+        environment.reset(self.match.seed)
+        if self.member not in environment.acting() and not self.match.scored_rounds:
+            return ""
+        seen = environment.observe(self.member)
+        if not seen.table:
+            return self.prompt(seen, Recollection({}), "What is your move?")
+        past = self.past(seen, {}, cast(Asker, None), Path())
+        return self.prompt(seen, preview(past, self.match.memory(self.member)))
+
+    def last_prompt(self) -> str:
+        """A stand-in for the prompt of the last round, which is the longest."""
+        return self.sample_prompt(max(self.match.scored_rounds, default=1) - 1)
+
+
+def answer_format(observation: Observation) -> str:
+    """The answers that a prompt offers, such as `[A0] or [A1]`."""
+    if not (ends := observation.amounts):
+        return observation.labelling.answer_format
+    kind = "a whole number" if all(isinstance(end, int) for end in ends) else "a number"
+    return f"{kind} from {ends[0]:g} to {ends[1]:g}, in square brackets"
