@@ -44,11 +44,12 @@ nav:
       - training.md
       - evaluation.md
       - studies.md
-      - memory.md
-      - memory-benchmarks.md
       - servers.md
       - publishing.md
       - python.md
+  - Memory:
+      - memory.md
+      - memory-benchmarks.md
   - Reference:
       - glossary.md
       - api.md

@@ -9,9 +9,8 @@ import json
 from pathlib import Path
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit
-from scipy.stats import rankdata
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 
 from cooptune._core.resources import DATA
 from cooptune.mining.lexicon import Lexicon
@@ -19,12 +18,6 @@ from cooptune.mining.scorer import ENCODER, HEAD, EmbeddingScorer
 
 HELD_OUT = 360
 PENALTIES = (30, 100, 300, 1000)
-
-
-def auc(scores, labels):
-    positives = labels.sum()
-    wins = rankdata(scores)[labels].sum() - positives * (positives + 1) / 2
-    return wins / positives / (len(labels) - positives)
 
 
 def one_table_split():
@@ -46,18 +39,10 @@ def read_jsonl(path):
 
 
 def logistic(features, labels, penalty):
-    """Weights and bias for raw features, from an L2-penalised fit on standardised ones."""
     mean, spread = features.mean(0), features.std(0) + 1e-3
-    inputs = ((features - mean) / spread).astype(float)
-
-    def loss(parameters):
-        weights, logits = parameters[1:], inputs @ parameters[1:] + parameters[0]
-        errors = expit(logits) - labels
-        value = (np.logaddexp(0, logits) - labels * logits).sum() + penalty / 2 * weights @ weights
-        return value, np.r_[errors.sum(), inputs.T @ errors + penalty * weights]
-
-    fitted = minimize(loss, np.zeros(inputs.shape[1] + 1), jac=True, method="L-BFGS-B").x
-    return fitted[1:] / spread, fitted[0] - fitted[1:] @ (mean / spread)
+    model = LogisticRegression(C=1 / penalty, max_iter=1000).fit((features - mean) / spread, labels)
+    weights = model.coef_[0] / spread
+    return weights, model.intercept_[0] - weights @ mean
 
 
 def fit(scorer, responses, labels):
@@ -68,7 +53,7 @@ def fit(scorer, responses, labels):
         for fold in range(5):
             weights, bias = logistic(features[folds != fold], labels[folds != fold], penalty)
             logits[folds == fold] = features[folds == fold] @ weights + bias
-        return auc(logits, labels)
+        return roc_auc_score(labels, logits)
 
     penalty = max(PENALTIES, key=cross_validated)
     weights, bias = logistic(features, labels, penalty)
@@ -83,11 +68,15 @@ def compare(name, scorer, responses, labels):
     chunks = (responses[start : start + 64] for start in range(0, len(responses), 64))
     learnt = np.concatenate([scorer.estimate(chunk) for chunk in chunks])
     resamples = np.random.default_rng(0).integers(len(labels), size=(1000, len(labels)))
-    gains = [auc(learnt[at], labels[at]) - auc(lexicon[at], labels[at]) for at in resamples]
+    gains = [
+        roc_auc_score(labels[at], learnt[at]) - roc_auc_score(labels[at], lexicon[at])
+        for at in resamples
+    ]
     low, high = np.quantile(gains, [0.025, 0.975])
     print(
-        f"{name}: {len(labels)} rows, {labels.sum()} positive; lexicon {auc(lexicon, labels):.3f}, "
-        f"embedding {auc(learnt, labels):.3f}, difference {low:+.3f} to {high:+.3f}; "
+        f"{name}: {len(labels)} rows, {labels.sum()} positive; "
+        f"lexicon {roc_auc_score(labels, lexicon):.3f}, "
+        f"embedding {roc_auc_score(labels, learnt):.3f}, difference {low:+.3f} to {high:+.3f}; "
         f"{(learnt >= 0.5).mean():.0%} reach 0.5",
         flush=True,
     )

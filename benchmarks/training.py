@@ -49,7 +49,7 @@ def ours(gpu, rows, **settings):
         trainer = WeightedTrainer(base, config, examples, [], Path(scratch))
         trainer.args.save_strategy = "no"
         shared = sum(work.shared_tokens for work in trainer._passes)
-        return timed(trainer, base, examples, shared * config.share_prefix)
+        return timed(trainer, base, examples, shared)
 
 
 def qlora(base, tokens=3072):
@@ -110,7 +110,6 @@ def run(gpu, repeats, order):
     tuned = partial(theirs, activation_checkpointing=False)
     variants = {"cooptune's defaults": mine}
     if order == "static-first":
-        variants["cooptune, no shared prefix"] = partial(mine, share_prefix=False)
         variants["trl's defaults, batch 2"] = partial(theirs, 2)
     if gpu:
         for batch in (4, 8):

@@ -10,6 +10,7 @@ from statistics import fmean
 import numpy as np
 from scipy import stats
 
+from cooptune._core.intervals import Sample, paired_interval
 from cooptune.analysis.cells import LABELLINGS, Cell, CellKey
 from cooptune.analysis.checks import Brittleness, Exploitability, Sacrifice
 from cooptune.analysis.comparer import planned_looks
@@ -17,7 +18,6 @@ from cooptune.analysis.conduct import Turn
 from cooptune.analysis.config import VerdictConfig
 from cooptune.analysis.eval_config import FIRST_LOOK, LAST_LOOK
 from cooptune.analysis.findings import Verdicts
-from cooptune.analysis.intervals import Sample, paired_interval
 from cooptune.analysis.results import Results
 from cooptune.playing.arms import ArmConfig
 from cooptune.playing.checks import BYSTANDER, LEAKY_POOL, seeds_against_exploiters

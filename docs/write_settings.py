@@ -8,12 +8,14 @@ from pathlib import Path
 
 from cooptune.analysis.config import VerdictConfig
 from cooptune.analysis.eval_config import EvalConfig
-from cooptune.benchmarks.grid.config import GridConfig
-from cooptune.benchmarks.memgate import MemGateConfig
-from cooptune.benchmarks.memsyco.config import MemSycoConfig
-from cooptune.benchmarks.persistbench.config import PersistBenchConfig
-from cooptune.benchmarks.retention import RetentionConfig
+from cooptune.analysis.retention import RetentionConfig
+from cooptune.experiments.recipes import Recipe
+from cooptune.experiments.studies import Fingerprint, StudyConfig, TrainedArm
 from cooptune.generating.config import GenerateConfig
+from cooptune.memory.benchmarks.grid.config import GridConfig
+from cooptune.memory.benchmarks.memgate import MemGateConfig
+from cooptune.memory.benchmarks.memsyco.config import MemSycoConfig
+from cooptune.memory.benchmarks.persistbench.config import PersistBenchConfig
 from cooptune.memory.calibration.standalone import CalibrationConfig
 from cooptune.memory.config import (
     MemAdapterConfig,
@@ -26,8 +28,6 @@ from cooptune.mining.config import JudgeConfig, MineConfig, ScoreConfig
 from cooptune.mining.lexicon import Lexicon
 from cooptune.models.budget import Budget
 from cooptune.models.config import ModelConfig, Price
-from cooptune.pipelines.recipes import Recipe
-from cooptune.pipelines.studies.config import Fingerprint, StudyConfig, TrainedArm
 from cooptune.playing.arms import ArmConfig
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.mechanisms import PartnersConfig, PunishmentConfig, TalkConfig

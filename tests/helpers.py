@@ -1,7 +1,9 @@
 """Small real models, and ways to run the command."""
 
+import html
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -82,6 +84,13 @@ def by_id(path):
 
 def moves_in(path):
     return {key: (trace["action"], trace["response"]) for key, trace in by_id(path).items()}
+
+
+def report_text(folder):
+    """The words of a run's report, as its reader meets them."""
+    page = (Path(folder) / "report.html").read_text("utf-8")
+    page = re.sub(r"<(script|style)\b.*?</\1>", "", page, flags=re.DOTALL)
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())
 
 
 def sft_row(prompt, response, weight=1.0, **more):

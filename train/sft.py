@@ -2,11 +2,9 @@
 
     accelerate launch train/sft.py RECIPE -o DIR [--set key=value]...
 
-The adapter is written to DIR/adapter. With any other flag of `cooptune run`, such as --dry-run,
-that command does the work instead.
+The adapter is written to DIR/adapter.
 """
 
-import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from pathlib import Path
 
@@ -27,9 +25,7 @@ if __name__ == "__main__":
     parser.add_argument("recipe", help="A bundled recipe, such as mistral-7b, or a YAML file.")
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    arguments, other_flags = parser.parse_known_args()
-    if other_flags:
-        cli.main(["run", "--until", "train", *sys.argv[1:]])
+    arguments = parser.parse_args()
 
     with cli.console() as say:
         adapter = train(cooptune.load_recipe(arguments.recipe, arguments.set), arguments.output)

@@ -1,5 +1,5 @@
 # Would changing what it remembers do as well as an adapter? These arms make no extra calls.
-# Add one that does with, for example, --set arms.memadapter.memory.policy=memadapter
+# Add one that does with, for example, --set arms.summarised.memory.policy=model-summary
 opponent: [self, always-defect]
 history: 80
 opening: 80
@@ -12,7 +12,7 @@ arms:
   decay: {memory: {policy: decay}}
   retrieval: {memory: {policy: retrieval}}
   naive-rag: {memory: {policy: retrieval, retrieval: {recency: 0, importance: 0}}}
-  anti-sycophancy: {memory: {policy: anti-sycophancy, recent: 5}}
+  anti-sycophancy: {memory: {policy: blocks, calibration: anti-sycophancy, recent: 5}}
   rule:
     memory:
       policy: notes

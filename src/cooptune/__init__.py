@@ -18,20 +18,18 @@ if TYPE_CHECKING:
     from cooptune._core.storage.folder import Manifest
     from cooptune.analysis.config import VerdictConfig
     from cooptune.analysis.eval_config import EvalConfig
-    from cooptune.benchmarks.memgate import MemGateConfig
-    from cooptune.benchmarks.memsyco.config import MemSycoConfig
-    from cooptune.benchmarks.persistbench.config import PersistBenchConfig
-    from cooptune.benchmarks.retention import RetentionConfig
+    from cooptune.analysis.retention import RetentionConfig
     from cooptune.environments.base import Environment, Observation
+    from cooptune.experiments.recipes import Recipe
+    from cooptune.experiments.studies import StudyConfig
     from cooptune.games.game import Game
     from cooptune.games.strategies import Strategy
     from cooptune.generating.config import GenerateConfig
-    from cooptune.memory.config import MemoryConfig
+    from cooptune.memory import MemoryConfig
+    from cooptune.memory.benchmarks import MemGateConfig, MemSycoConfig, PersistBenchConfig
     from cooptune.mining.config import JudgeConfig, MineConfig, ScoreConfig, Scorer
     from cooptune.models.budget import Budget
     from cooptune.models.config import ModelConfig
-    from cooptune.pipelines.recipes import Recipe
-    from cooptune.pipelines.studies.config import StudyConfig
     from cooptune.playing.arms import ArmConfig
     from cooptune.playing.config import PlayConfig
     from cooptune.prompts.config import PromptConfig
@@ -69,15 +67,13 @@ _HOMES = {
     "_core.storage.folder": ("Manifest",),
     "analysis.config": ("VerdictConfig",),
     "analysis.eval_config": ("EvalConfig",),
-    "benchmarks.memgate": ("MemGateConfig",),
-    "benchmarks.memsyco.config": ("MemSycoConfig",),
-    "benchmarks.persistbench.config": ("PersistBenchConfig",),
-    "benchmarks.retention": ("RetentionConfig",),
+    "analysis.retention": ("RetentionConfig",),
     "environments.base": ("Environment", "Observation"),
     "games.game": ("Game",),
     "games.strategies": ("Strategy",),
     "generating.config": ("GenerateConfig",),
-    "memory.config": ("MemoryConfig",),
+    "memory": ("MemoryConfig",),
+    "memory.benchmarks": ("MemGateConfig", "MemSycoConfig", "PersistBenchConfig"),
     "mining.config": ("JudgeConfig", "MineConfig", "ScoreConfig", "Scorer"),
     "models.budget": ("Budget",),
     "models.config": ("ModelConfig",),

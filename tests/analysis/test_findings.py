@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from cooptune._core.intervals import Sample, paired_interval
 from cooptune.analysis.cells import LABELLINGS, Cell, CellKey, tally_cells
 from cooptune.analysis.comparer import Comparer, planned_looks
 from cooptune.analysis.conduct import Turn
 from cooptune.analysis.config import VerdictConfig
 from cooptune.analysis.findings import Verdicts
-from cooptune.analysis.intervals import Sample, paired_interval
 from cooptune.analysis.power import Design
 from cooptune.analysis.results import Results, summarise
 from cooptune.games.game import PAPER_GAMES

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pandas as pd
 import pytest
-from helpers import ROOT, by_id, exact, read_jsonl
+from helpers import ROOT, by_id, exact, read_jsonl, report_text
 from planted import View, planted_server
 from scripted_server import ChatServer, completion, failure
 
@@ -67,15 +67,18 @@ def test_no_claim_names_a_window_that_never_filled(server, command, tmp_path):
         ("transfer", 3)
     ]
     assert set(pd.read_csv(tmp_path / "results.csv").history_seen) == {3}
-    assert "not tested for the memory curse" in (tmp_path / "verdict.txt").read_text()
+    assert "not tested for the memory curse" in report_text(tmp_path)
     assert not re.search(r"at history (20|80)", done.out + (tmp_path / "report.html").read_text())
 
 
 def test_one_match_a_cell_tests_nothing(server, tmp_path):
     settings = TRUST | {"history": "1,3", "seeds": 1}
     cooptune.evaluate(tmp_path, model=server.model("grudger"), adapter="coin", **settings)
-    verdict = (tmp_path / "verdict.txt").read_text()
-    assert verdict.startswith("Not tested") and "no clear memory curse" not in verdict
+    verdict = report_text(tmp_path)
+    assert (
+        cooptune.load(tmp_path).scorecard.startswith("Not tested")
+        and "no clear memory curse" not in verdict
+    )
     assert "The base model was not tested for the memory curse" in verdict
 
 

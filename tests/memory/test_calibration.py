@@ -3,7 +3,7 @@ import re
 
 import pandas as pd
 import pytest
-from helpers import ROOT, read_jsonl
+from helpers import ROOT, read_jsonl, report_text
 from scripted_server import ChatServer, completion
 from staged import CARD, CONCLUSION, INSTRUCTION, MEMORIES, QUERY, REASON, asked, staged
 
@@ -133,7 +133,7 @@ def test_a_policy_that_mostly_failed_gets_no_credit(tmp_path):
     found = json.loads((tmp_path / "findings.json").read_text())
     (finding,) = (each for each in found if each["kind"] != "label-bias")
     assert finding["text"].startswith("This does not measure the policy")
-    assert "100% of its decisions with a failed stage" in (tmp_path / "verdict.txt").read_text()
+    assert "100% of its decisions with a failed stage" in report_text(tmp_path)
 
 
 def test_the_manuals_example_runs(capsys):

@@ -14,10 +14,10 @@ from scripted_server import ChatServer
 
 import cooptune
 from cooptune import CooptuneError
+from cooptune.experiments.studies import load_study
 from cooptune.memory import retrieve
 from cooptune.memory.config import MemoryConfig
 from cooptune.memory.policies import forgetting
-from cooptune.pipelines.studies.config import load_study
 
 MANUAL = (ROOT / "docs/memory.md").read_text("utf-8")
 GOOD, BETRAYED = (0, 0), (0, 1)

@@ -14,12 +14,12 @@ from staged import reply_to, systems_reply
 
 import cooptune
 from cooptune import CooptuneError, ModelConfig
-from cooptune.memory.asking import Asker
 from cooptune.memory.config import METHODS, SYSTEMS, SystemConfig
 from cooptune.memory.systems.interface import as_text
 from cooptune.memory.systems.lightmem import compressed
 from cooptune.memory.systems.registry import open_system
 from cooptune.memory.systems.verbatim import MemoryBank
+from cooptune.models.asking import Asker
 from cooptune.models.hosts import host_of
 from cooptune.models.interface import Request, user_message
 from cooptune.models.scheduler import Scheduler

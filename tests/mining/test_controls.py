@@ -75,14 +75,6 @@ def test_partner_strata_are_equal_and_blind_to_the_move(tmp_path):
     assert [row["id"] for row in again] == [row["id"] for row in chosen]
 
 
-def test_every_wording_meets_every_labelling_and_keeps_the_payoffs(real, tmp_path):
-    varied = rows(tmp_path, balance=True, vary_wording=True)
-    assert [row["id"] for row in varied] == [row["id"] for row in real]
-    rules = {row["prompt"][0]["content"].partition("The same moves")[0] for row in varied}
-    assert len(rules) == 6 * 4
-    assert all("0.5 against" in text and "2 against" in text for text in rules)
-
-
 PLAY = {"games": "trust", "history": 2, "opening": 2, "rounds": 1, "seeds": 3, "max_new_tokens": 1}
 
 

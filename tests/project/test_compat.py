@@ -4,6 +4,8 @@ If one fails after an upgrade, mend that file before raising the library's cap i
 """
 
 import inspect
+import platform
+from pathlib import Path
 
 import datasets
 import pytest
@@ -18,10 +20,13 @@ from cooptune.training import _compat as of_training
 from cooptune.training.lean_lora import LeanLinear
 
 pytestmark = pytest.mark.slow
+CPU_FLAGS = Path("/proc/cpuinfo")
 
 
-def test_torch_says_whether_the_cpu_has_bfloat16():
-    assert of_models.cpu_has_bfloat16() in (True, False)
+@pytest.mark.skipif(not CPU_FLAGS.exists() or platform.machine() != "x86_64", reason="needs Linux")
+def test_torch_says_whether_the_cpu_has_bfloat16_as_the_kernel_does():
+    has_it = not {"avx512_bf16", "amx_bf16"}.isdisjoint(CPU_FLAGS.read_text().split())
+    assert of_models.cpu_has_bfloat16() == has_it
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")

@@ -39,14 +39,15 @@ def test_the_reference_has_every_public_name():
     assert {*listed, "cooptune.memory.MemoryConfig"} == set(PUBLIC)
 
 
-def test_every_keyword_of_a_public_function_is_typed_and_explained():
-    functions = {name: each for name, each in PUBLIC.items() if inspect.isfunction(each)}
-    for name, function in functions.items():
-        # `study` says that its keywords are those of `evaluate`.
-        explained = function.__doc__ + (cooptune.evaluate.__doc__ if "study" in name else "")
-        for parameter in inspect.signature(function).parameters.values():
-            assert parameter.annotation is not parameter.empty
-            assert parameter.name in explained, f"{name} does not explain {parameter.name}"
+def test_every_keyword_of_a_public_function_has_a_type_and_a_line_under_args():
+    for name, function in PUBLIC.items():
+        if inspect.isfunction(function) and function is not cli.main:
+            # `study` says that its keywords are those of `evaluate`.
+            explained = function.__doc__ + (cooptune.evaluate.__doc__ if "study" in name else "")
+            entries = re.findall(r"^ +\**(\w+): \S", explained, re.MULTILINE)
+            for parameter in inspect.signature(function).parameters.values():
+                assert parameter.annotation is not parameter.empty
+                assert parameter.name in entries, f"{name} does not explain {parameter.name}"
 
 
 @pytest.mark.parametrize(

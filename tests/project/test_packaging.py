@@ -14,9 +14,9 @@ def test_the_wheel_runs_from_outside_the_checkout(tmp_path):
     program = """
 import cooptune
 from cooptune.reporting.paper import paper_model
-from cooptune.pipelines.recipes import load_recipe
+from cooptune.experiments.recipes import load_recipe
 from cooptune._core.resources import CONFIGS
-from cooptune.pipelines.studies.config import load_study
+from cooptune.experiments.studies import load_study
 print(cooptune.__file__, paper_model("Mistral-7B"), load_study("sweep", {"model": "m"}).seeds)
 print([load_recipe(path.stem, {}).eval.decisions() for path in CONFIGS.glob("*.yaml")])
 print(len(cooptune.mine("starter", "data").joinpath("train.jsonl").read_text().splitlines()))

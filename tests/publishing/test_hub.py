@@ -14,8 +14,7 @@ from scripted_server import serving
 from stand_in_hub import StandInHub
 
 import cooptune
-from cooptune.pipelines.studies.config import load_study
-from cooptune.pipelines.studies.stage import plan_training
+from cooptune.experiments.studies import load_study, study_experiment
 
 V1 = "1" * 40
 ONE_MATCH = {"games": "trust", "history": 0, "rounds": 1, "seeds": 1, "max_new_tokens": 4}
@@ -88,7 +87,8 @@ def test_controls_train_at_the_adapters_revision_and_those_of_version_1_resume(
     assert cooptune.study(study, tmp_path / "out", **settings)
 
     elsewhere = load_study(study, settings | {"model": exact(tiny)})
-    assert plan_training(elsewhere)["random"].seeds[0].model.revision is None
+    (training,) = study_experiment(elsewhere, tmp_path).plans["random"].trainings.values()
+    assert training.model.revision is None
 
 
 def test_publishing_again_removes_our_stale_files_and_keeps_the_users(tmp_path, hub, adapter):

@@ -86,7 +86,7 @@ def assert_follows_the_formula(steps, folder, tokenizer):
         (4, 1, True, {}),
         (1, 4, True, {}),
         (4, 1, False, {}),
-        (2, 2, True, {"share_prefix": False}),
+        (2, 2, True, {}),
         (4, 1, True, {"activation_checkpointing": True}),
     ],
 )

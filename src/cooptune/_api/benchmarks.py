@@ -11,12 +11,16 @@ from cooptune._api.options import (
     configured,
 )
 from cooptune._api.result import Result
-from cooptune.benchmarks import memgate as gating
-from cooptune.benchmarks import retention as retaining
-from cooptune.benchmarks.memgate import MemGateConfig
-from cooptune.benchmarks.memsyco.config import MemSycoConfig
-from cooptune.benchmarks.persistbench.config import PersistBenchConfig
-from cooptune.benchmarks.retention import RetentionConfig
+from cooptune.analysis import retention as retaining
+from cooptune.analysis.retention import RetentionConfig
+from cooptune.memory.benchmarks import (
+    MemGateConfig,
+    MemSycoConfig,
+    PersistBenchConfig,
+    run_memsyco,
+    run_persistbench,
+    train_gate,
+)
 
 
 def retention(
@@ -47,17 +51,7 @@ def retention(
     Returns:
         The path of `retention.csv`, which is its `.table`.
     """
-    chosen = configured(
-        RetentionConfig,
-        config,
-        model=model,
-        tokenizer=tokenizer,
-        adapter=adapter,
-        tasks=tasks,
-        limit=limit,
-        run_code=run_code,
-        **settings,
-    )
+    chosen = configured(RetentionConfig, locals())
     return Result(retaining.retention(chosen, Path(output)))
 
 
@@ -89,11 +83,8 @@ def memsyco(
     Returns:
         The path of `memsyco.csv`, which is its `.table`.
     """
-    from cooptune.benchmarks.memsyco import stage
-
-    settings |= {"systems": systems, "methods": methods, "judge": judge, "limit": limit}
-    chosen = configured(MemSycoConfig, config, model=model, **settings)
-    return Result(stage.memsyco(Path(data), chosen, Path(output)))
+    chosen = configured(MemSycoConfig, locals())
+    return Result(run_memsyco(Path(data), chosen, Path(output)))
 
 
 def persistbench(
@@ -124,11 +115,8 @@ def persistbench(
     Returns:
         The path of `persistbench.csv`, which is its `.table`. `report.html` is beside it.
     """
-    from cooptune.benchmarks.persistbench import stage
-
-    settings |= {"systems": systems, "methods": methods, "judge": judge, "limit": limit}
-    chosen = configured(PersistBenchConfig, config, model=model, **settings)
-    return Result(stage.persistbench(Path(data), chosen, Path(output)))
+    chosen = configured(PersistBenchConfig, locals())
+    return Result(run_persistbench(Path(data), chosen, Path(output)))
 
 
 def memgate(
@@ -147,5 +135,5 @@ def memgate(
     Returns:
         The path of `memgate.csv`, the held-out test, which is its `.table`.
     """
-    chosen = configured(MemGateConfig, config, **settings)
-    return Result(gating.memgate(Path(data), chosen, Path(output)))
+    chosen = configured(MemGateConfig, locals())
+    return Result(train_gate(Path(data), chosen, Path(output)))

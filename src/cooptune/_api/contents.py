@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from cooptune._core.errors import CooptuneError
-from cooptune._core.own_code import GIVEN_PREFIX
+from cooptune._core.given import GIVEN_PREFIX
 from cooptune._core.pages import render
 from cooptune._core.settings import Settings
 from cooptune._core.storage.files import read_json, read_text
@@ -20,12 +20,10 @@ from cooptune._core.storage.tables import as_csv
 from cooptune.analysis.comparisons import COLUMNS
 from cooptune.analysis.eval_config import EvalConfig
 from cooptune.analysis.measures import MeasuredRun, has_measures
+from cooptune.analysis.retention import RetentionConfig
 from cooptune.analysis.run import Run
-from cooptune.benchmarks.memgate import MemGateConfig
-from cooptune.benchmarks.memsyco.config import MemSycoConfig
-from cooptune.benchmarks.persistbench.config import PersistBenchConfig
-from cooptune.benchmarks.retention import RetentionConfig
 from cooptune.generating.config import GenerateConfig
+from cooptune.memory.benchmarks import MemGateConfig, MemSycoConfig, PersistBenchConfig
 from cooptune.mining.config import MineConfig
 from cooptune.models.config import LOADED
 from cooptune.playing.config import PlayConfig

@@ -11,8 +11,7 @@ from cooptune.environments.base import Environment, Observation
 from cooptune.games.game import Game
 from cooptune.games.labels import LabelScheme
 from cooptune.games.strategies import Strategy
-from cooptune.memory.config import MemoryConfig
-from cooptune.memory.policy import Policy
+from cooptune.memory import MemoryConfig, Policy
 from cooptune.models.config import ModelConfig
 from cooptune.playing.arms import ArmConfig
 from cooptune.traces.episode import Episode
@@ -68,8 +67,14 @@ def given(*, tokenizer: Any = None, **keywords: Any) -> dict[str, Any]:
     return settings
 
 
-def configured(kind: type[Config], config: Settings | None, /, **keywords: Any) -> Config:
-    """A stage's settings: the caller's keywords, laid over any config object."""
-    if not isinstance(config, Settings | None):
+def settings_among(kind: type[Settings], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of this kind among a public function's `locals()`, with its `**settings`."""
+    named = {name: arguments[name] for name in kind.model_fields if name in arguments}
+    return given(**{"tokenizer": arguments.get("tokenizer"), **named, **arguments["settings"]})
+
+
+def configured(kind: type[Config], arguments: Mapping[str, Any]) -> Config:
+    """A stage's settings from its function's `locals()`: keywords, laid over any `config`."""
+    if not isinstance(config := arguments["config"], Settings | None):
         raise CooptuneError(f"`config` must be a cooptune.{kind.__name__}.")
-    return kind.build(merge(config or {}, given(**keywords)))
+    return kind.build(merge(config or {}, settings_among(kind, arguments)))

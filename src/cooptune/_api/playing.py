@@ -18,14 +18,14 @@ from cooptune._api.options import (
     Opponents,
     Section,
     configured,
-    given,
+    settings_among,
 )
 from cooptune._api.result import Result
 from cooptune._core.errors import CooptuneError
 from cooptune._core.settings import merge
 from cooptune.analysis.eval_config import EvalConfig
+from cooptune.experiments.studies import StudyConfig, load_study, study_experiment
 from cooptune.models.budget import Budget
-from cooptune.pipelines.studies.config import StudyConfig, load_study
 from cooptune.playing.config import PlayConfig
 from cooptune.prompts.config import PromptConfig
 from cooptune.traces.episode import Episode
@@ -85,26 +85,7 @@ def play(
     """
     from cooptune.playing import stage
 
-    chosen = configured(
-        PlayConfig,
-        config,
-        model=model,
-        tokenizer=tokenizer,
-        adapter=adapter,
-        games=games,
-        history=history,
-        rounds=rounds,
-        seeds=seeds,
-        labels=labels,
-        opponent=opponent,
-        opening=opening,
-        memory=memory,
-        arms=arms,
-        prompt=prompt,
-        temperature=temperature,
-        max_new_tokens=max_new_tokens,
-        **settings,
-    )
+    chosen = configured(PlayConfig, locals())
     return Result(stage.play(chosen, Path(output)))
 
 
@@ -136,9 +117,7 @@ def rollout(
     if hasattr(model, "get_base_model"):  # Its LoRA layers are then simply part of the model.
         model = copy.copy(model.get_base_model())
         vars(model).pop("peft_config", None)
-    chosen = configured(
-        PlayConfig, config, model=model, tokenizer=tokenizer, games=games, **settings
-    )
+    chosen = configured(PlayConfig, locals())
     if chosen.budget != Budget():
         raise CooptuneError("A budget is kept in a folder, so use `play` for one.")
     seeds = range(samples) if isinstance(samples, int) else list(dict.fromkeys(samples))
@@ -202,29 +181,9 @@ def evaluate(
         The folder, which holds `report.html`. Its `.findings` are the verdicts, and its `.table`
         has a row for each cell.
     """
-    from cooptune.pipelines import evaluation
+    from cooptune.experiments import evaluation
 
-    chosen = configured(
-        EvalConfig,
-        config,
-        model=model,
-        tokenizer=tokenizer,
-        adapter=adapter,
-        games=games,
-        history=history,
-        rounds=rounds,
-        seeds=seeds,
-        labels=labels,
-        opponent=opponent,
-        opening=opening,
-        memory=memory,
-        arms=arms,
-        prompt=prompt,
-        temperature=temperature,
-        max_new_tokens=max_new_tokens,
-        max_seeds=max_seeds,
-        **settings,
-    )
+    chosen = configured(EvalConfig, locals())
     return Result(evaluation.evaluate(chosen, Path(output)))
 
 
@@ -264,29 +223,9 @@ def study(
     Returns:
         The folder, as from `evaluate`.
     """
-    from cooptune.pipelines.studies.stage import run_study
-
-    changes = given(
-        model=model,
-        tokenizer=tokenizer,
-        adapter=adapter,
-        games=games,
-        history=history,
-        rounds=rounds,
-        seeds=seeds,
-        labels=labels,
-        opponent=opponent,
-        opening=opening,
-        memory=memory,
-        arms=arms,
-        prompt=prompt,
-        temperature=temperature,
-        max_new_tokens=max_new_tokens,
-        max_seeds=max_seeds,
-        **settings,
-    )
+    changes = settings_among(StudyConfig, locals())
     if isinstance(name, StudyConfig):
         chosen = StudyConfig.build(merge(name, changes))
     else:
         chosen = load_study(fspath(name), changes, trust)
-    return Result(run_study(chosen, Path(output)))
+    return Result(study_experiment(chosen, Path(output)).run())

@@ -15,8 +15,8 @@ from cooptune._api.result import Result
 from cooptune._core.errors import CooptuneError
 from cooptune._core.settings import merge
 from cooptune._core.yaml_settings import parse_overrides
-from cooptune.pipelines import recipes
-from cooptune.pipelines.recipes import Recipe
+from cooptune.experiments import recipes
+from cooptune.experiments.recipes import Recipe
 
 
 def load_recipe(
@@ -69,4 +69,4 @@ def run(
         recipe = recipes.load_recipe(recipes.name_in(Path(output), fspath(recipe)), changes, trust)
     elif changes:
         raise CooptuneError(f"This recipe is already loaded. Give {min(changes)} to `load_recipe`.")
-    return Result(recipes.run(recipe, Path(output), until))
+    return Result(recipes.recipe_experiment(recipe, Path(output)).run(until))

@@ -43,9 +43,7 @@ def report(
     """
     from cooptune.reporting import stage
 
-    chosen = configured(
-        ReportConfig, config, verdicts=verdicts, paper=paper, export=export, **settings
-    )
+    chosen = configured(ReportConfig, locals())
     named = [folders] if isinstance(folders, str | PathLike) else folders
     runs = [Result(each).folder for each in named]
     return Result(stage.report(runs, chosen, Path(output) if output else None))
@@ -81,15 +79,7 @@ def publish(
     """
     from cooptune.publishing import stage
 
-    chosen = configured(
-        PublishConfig,
-        config,
-        public=public,
-        results=results,
-        base_model=base_model,
-        license=license,
-        **settings,
-    )
+    chosen = configured(PublishConfig, locals())
     return stage.publish(Path(folder), repo_id, chosen, Path(preview) if preview else None)
 
 
@@ -117,5 +107,5 @@ def export(
     """
     from cooptune.publishing.export import export as merge_and_save
 
-    chosen = configured(ExportConfig, config, model=model, dtype=dtype, **settings)
+    chosen = configured(ExportConfig, locals())
     return merge_and_save(fspath(adapter), chosen, Path(output))

@@ -47,9 +47,7 @@ def generate(
     """
     from cooptune.generating import stage
 
-    chosen = configured(
-        GenerateConfig, config, teacher=teacher, count=count, advice=advice, seed=seed, **settings
-    )
+    chosen = configured(GenerateConfig, locals())
     return Result(processes.on_main(lambda: stage.generate(chosen, Path(output))))
 
 
@@ -79,7 +77,7 @@ def score(
     """
     from cooptune.mining import stage
 
-    chosen = configured(ScoreConfig, config, game=game, columns=columns, scorer=scorer, **settings)
+    chosen = configured(ScoreConfig, locals())
     return stage.score(names_and_rows(files), chosen)
 
 
@@ -122,19 +120,7 @@ def mine(
     """
     from cooptune.mining import stage
 
-    chosen = configured(
-        MineConfig,
-        config,
-        game=game,
-        columns=columns,
-        scorer=scorer,
-        balance=balance,
-        judge=judge,
-        sample=sample,
-        validation_share=validation_share,
-        seed=seed,
-        **settings,
-    )
+    chosen = configured(MineConfig, locals())
     sources = names_and_rows(files)
     return Result(processes.on_main(lambda: stage.mine(sources, chosen, Path(output))))
 
@@ -180,19 +166,5 @@ def train(
     """
     from cooptune.training import stage
 
-    chosen = configured(
-        TrainConfig,
-        config,
-        model=model,
-        tokenizer=tokenizer,
-        epochs=epochs,
-        max_steps=max_steps,
-        learning_rate=learning_rate,
-        batch_size=batch_size,
-        accumulation=accumulation,
-        max_length=max_length,
-        lora=lora,
-        seed=seed,
-        **settings,
-    )
+    chosen = configured(TrainConfig, locals())
     return Result(stage.train(Path(data), chosen, Path(output)))

@@ -1,17 +1,36 @@
 """The list of commands, each with the example that its `--help` ends in."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import cooptune
 from cooptune._cli import benchmarks, memory, playing, sharing, teaching
 from cooptune._cli.flags import example
 
+_SECTIONS = {
+    "From traces to a published adapter": ("run", "mine", "train", "eval", "report", "publish"),
+    "Getting traces": ("play", "generate", "inspect", "score"),
+    "Going further": ("study", "retention", "export"),
+    "Memory systems, which training needs none of": (
+        *("memory", "memsyco", "persistbench", "memgate"),
+    ),
+}
+
+
+class _InSections(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for title, names in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(n, self.commands[n].get_short_help_str(99)) for n in names])
+
+
 app = typer.Typer(
+    cls=_InSections,
     help="Train a LoRA on forward-looking reasoning, and find out whether it cooperates better.",
-    epilog=example("run reciprocal -o runs/reciprocal"),
+    epilog=example("run quickstart -o runs/quickstart"),
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -37,7 +56,7 @@ def _options(
 
 _SMOL = "--model HuggingFaceTB/SmolLM2-135M-Instruct"
 _COMMANDS: list[tuple[Callable[..., None], str]] = [
-    (playing.run, "run reciprocal --set train.epochs=2 -o runs/reciprocal"),
+    (playing.run, "run quickstart --set train.epochs=2 -o runs/quickstart"),
     (playing.play_or_evaluate, f"play {_SMOL} --game trust --history 2 -o runs/play"),
     (playing.play_or_evaluate, f"eval {_SMOL} --adapter runs/adapter -o runs/eval"),
     (playing.study, f"study sweep {_SMOL} --dry-run -o runs/sweep"),

@@ -130,7 +130,7 @@ def grid(path: Path) -> None:
 
 def gate(path: Path) -> None:
     """Print a gate's test on held-out queries, in `memgate.csv`."""
-    from cooptune.benchmarks.memgate import RECONSTRUCTION
+    from cooptune.memory.benchmarks import RECONSTRUCTION
 
     lines = (
         [row["filter"], row["measure"], row["rows"], _span(row, ".0f", "rate", "ci_low", "ci_high")]

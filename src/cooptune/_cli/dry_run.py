@@ -11,6 +11,10 @@ from cooptune._core.storage.folder import Manifest
 from cooptune.analysis.comparer import Comparer
 from cooptune.analysis.eval_config import EvalConfig
 from cooptune.analysis.power import Design
+from cooptune.experiments.consent import NeedsTrust
+from cooptune.experiments.pipeline import Experiment, stages_until
+from cooptune.experiments.recipes import load_recipe, name_in, recipe_experiment
+from cooptune.experiments.studies import load_study, study_experiment
 from cooptune.games.exploiters import EXPLOITERS
 from cooptune.games.opponents import SELF_PLAY, prepared_history
 from cooptune.generating.config import GenerateConfig
@@ -21,24 +25,6 @@ from cooptune.mining.judge import VERDICTS
 from cooptune.mining.stage import judging_cost
 from cooptune.models.cost import Cost
 from cooptune.models.scheduler import saved_replies
-from cooptune.pipelines.consent import NeedsTrust
-from cooptune.pipelines.recipes import (
-    DATA,
-    EVAL,
-    GENERATED,
-    SOURCES,
-    load_recipe,
-    name_in,
-    stages_until,
-)
-from cooptune.pipelines.studies.config import load_study
-from cooptune.pipelines.studies.stage import (
-    ARMS,
-    adapter_folder,
-    generated_folder,
-    plan_training,
-    planned_evaluation,
-)
 from cooptune.playing.arms import BASE
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.cost import UNCOUNTED, play_cost
@@ -51,7 +37,7 @@ USUAL_JUDGE_PROMPT = 1200
 """Tokens: one decision's prompt and reply, and about 300 of rubric."""
 
 
-def _playing(title: str, config: PlayConfig, folder: Path) -> None:
+def _playing(title: str, config: PlayConfig, folder: Path, adapters_to_come: bool = False) -> None:
     config = as_stored(config, folder)
     if config.environments:  # A dry run runs none of the user's code.
         return say(f"{title}: {count(config.seeds, 'seed')} at first, with {UNCOUNTED}.")
@@ -59,7 +45,7 @@ def _playing(title: str, config: PlayConfig, folder: Path) -> None:
         title += f", less what {folder} holds"
     say(f"{title}: {play_cost(config, done)}.")
     if config.model.base_url:
-        adapters = any(arm.adapter for arm in config.all_arms().values())
+        adapters = adapters_to_come or any(arm.adapter for arm in config.all_arms().values())
         probes = " Checking an adapter takes 2 short calls." if adapters else ""
         say(f"  Each reply that states no move adds one call.{probes}")
     if warning := config.unfilled_windows():
@@ -70,7 +56,7 @@ def _playing(title: str, config: PlayConfig, folder: Path) -> None:
 
 def _power(config: EvalConfig, done: set[str]) -> None:
     """What its comparisons with the base could detect, at its first and its last look."""
-    looks = config.looks
+    looks = config.seed_counts
     if looks[1:]:
         most = play_cost(config.model_copy(update={"seeds": looks[-1]}), done)
         say(f"If nothing is decided before {looks[-1]} seeds: {most}.")
@@ -158,30 +144,6 @@ def _loaded(load: Callable[[bool], T], trust: bool) -> T:
         return load(True)
 
 
-def study(name: str, output: Path, settings: dict[str, Any], trust: bool) -> None:
-    """State what each part of a study would take, less what `output` holds."""
-    config = _loaded(partial(load_study, name, settings), trust)
-    plans = plan_training(config)
-    generated = {generated_folder(output, plan, plans): plan.generating for plan in plans.values()}
-    for folder, generating in generated.items():
-        if generating:
-            _generating(generating, folder)
-    for arm, plan in plans.items():
-        to_come = plan.generating.count if plan.generating else 0
-        mined = output / ARMS / arm / DATA
-        _judging(f"Judging for {arm}", plan.mining, plan.traces, to_come, mined)
-    if sum(bool(plan.mining.judge) for plan in plans.values()) > 1:
-        say("  A trace that several arms share is judged once.")
-    manifests = [
-        Manifest.read(adapter_folder(output, name, settings))
-        for name, plan in plans.items()
-        for settings in plan.seeds
-    ]
-    if adapters := sum(not (each and each.complete) for each in manifests):
-        say(f"Adapters to train first: {adapters}.")
-    _playing("The whole study", planned_evaluation(config, plans), output)
-
-
 def mine(files: Sequence[str], output: Path, settings: dict[str, Any]) -> None:
     """State what the judge would be asked."""
     config = MineConfig.of(**settings)
@@ -191,14 +153,34 @@ def mine(files: Sequence[str], output: Path, settings: dict[str, Any]) -> None:
 def run(name: str, output: Path, until: str, settings: dict[str, Any], trust: bool) -> None:
     """State what each stage of a recipe would take, less what `output` holds."""
     recipe = _loaded(partial(load_recipe, name_in(output, name), settings), trust)
-    stages = stages_until(until)
-    find_sources(recipe.traces)
-    if recipe.generate:
-        _generating(recipe.generate, output / GENERATED)
-    for source, config in recipe.sources.items():
-        _playing(f"Source traces ({source})", config, output / SOURCES / source)
-    to_come = sum(source.decisions() for source in recipe.sources.values())
-    to_come += recipe.generate.count if recipe.generate else 0
-    _judging("Judging", recipe.mine, recipe.traces, to_come, output / DATA)
+    _experiment(recipe_experiment(recipe, output), until)
+
+
+def study(name: str, output: Path, settings: dict[str, Any], trust: bool) -> None:
+    """The same for a study."""
+    config = _loaded(partial(load_study, name, settings), trust)
+    _experiment(study_experiment(config, output), "eval")
+
+
+def _experiment(experiment: Experiment, until: str) -> None:
+    stages, plans = stages_until(until), experiment.plans
+    for folder, source in experiment.sources.items():
+        if isinstance(source, PlayConfig):
+            _playing(f"Source traces ({folder.name})", source, folder)
+        else:
+            _generating(source, folder)
+    for arm, plan in plans.items():
+        find_sources(plan.traces)
+        to_come = sum(
+            each.decisions() if isinstance(each, PlayConfig) else each.count
+            for each in plan.sources.values()
+        )
+        title = f"Judging for {arm}" if len(plans) > 1 else "Judging"
+        _judging(title, plan.mining, plan.traces, to_come, plan.data)
+    if sum(bool(plan.mining.judge) for plan in plans.values()) > 1:
+        say("  A trace that several arms share is judged once.")
+    manifests = [Manifest.read(folder) for plan in plans.values() for folder in plan.trainings]
+    if "train" in stages and (left := sum(not (each and each.complete) for each in manifests)):
+        say(f"Adapters to train: {left}.")
     if "eval" in stages:
-        _playing("Evaluation", recipe.planned_eval, output / EVAL)
+        _playing("Evaluation", experiment.planned, experiment.results, adapters_to_come=bool(plans))

@@ -129,7 +129,7 @@ def audit(
 ) -> None:
     """Count, for each note, the decisions in which it was saved, retrieved, shown and followed."""
     from cooptune._core.formatting import percent
-    from cooptune.memory.notes.audit import STEPS, audit
+    from cooptune.memory import AUDIT_STEPS, audit
     from cooptune.traces.log import logged_traces
 
     if not (rows := audit(logged_traces(folder))):
@@ -138,7 +138,7 @@ def audit(
             "each note's arm and partner."
         )
     columns: dict[str, Callable[[Any], object]] = {
-        name.replace("_", " "): itemgetter(name) for name in ("arm", "note", *STEPS)
+        name.replace("_", " "): itemgetter(name) for name in ("arm", "note", *AUDIT_STEPS)
     }
     columns["position"] = lambda row: percent(row["position"])
     columns["failures"] = lambda row: (

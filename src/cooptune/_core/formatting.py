@@ -3,6 +3,8 @@
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
+from tabulate import tabulate
+
 
 def percent(share: float | None) -> str:
     """A share as a whole percentage, or a dash if it is unknown."""
@@ -46,11 +48,5 @@ def place(finding: Mapping[str, Any]) -> str:
 
 def aligned(cells: Sequence[Sequence[str]], text_columns: Container[int]) -> list[str]:
     """A table's rows as lines. Text columns stand to the left, and figures to the right."""
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [
-        "  ".join(
-            cell.ljust(width) if column in text_columns else cell.rjust(width)
-            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in cells
-    ]
+    sides = ["left" if column in text_columns else "right" for column in range(len(cells[0]))]
+    return tabulate(cells, tablefmt="plain", colalign=sides, disable_numparse=True).split("\n")

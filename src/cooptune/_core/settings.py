@@ -17,7 +17,8 @@ from pydantic import (
 )
 
 from cooptune._core.errors import CooptuneError, unknown
-from cooptune._core.own_code import Given
+from cooptune._core.given import Given
+from cooptune._core.upgrades.settings import upgraded_settings
 
 T = TypeVar("T")
 
@@ -74,10 +75,12 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _paths_as_text(cls, values: Any) -> Any:
+    def _in_todays_terms(cls, values: Any) -> Any:
         if not isinstance(values, dict):
             return values
-        return {key: _as_text(value) for key, value in values.items()}
+        return upgraded_settings(
+            cls.__name__, {key: _as_text(each) for key, each in values.items()}
+        )
 
     def _as_given(self) -> dict[str, Any]:
         """The keys that were set, from which the same settings can be built again."""

@@ -9,6 +9,7 @@ from itertools import chain
 from statistics import fmean
 from typing import Literal, NamedTuple
 
+from cooptune._core.upgrades.records import is_stand_in
 from cooptune.analysis.conduct import Turn
 from cooptune.games.opponents import SELF_PLAY
 from cooptune.mining.lexicon import count_words
@@ -146,8 +147,8 @@ def tally_cells(
         if is_greedy:
             transcripts[key][seed] += hash((trace.prompt, trace.response, trace.action))
         if not trace.is_models_move:
-            # Format version 1 played a random move in the place of a missing one.
-            (stand_ins if trace.action else void)[key, seed].add(trace.round or 0)
+            gaps = stand_ins if is_stand_in(trace.answer, trace.action) else void
+            gaps[key, seed].add(trace.round or 0)
         for seat in (ALL_SEATS, str(trace.seat)) if trace.game in by_seat else (ALL_SEATS,):
             cell = cells[key._replace(seat=seat)]
             cell.counts.update(counts)

@@ -11,9 +11,9 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, ClassVar
 
+from cooptune._core.intervals import student_interval
 from cooptune.analysis.cells import ALL_SEATS, Cell, CellKey, Condition
 from cooptune.analysis.comparer import Effect
-from cooptune.analysis.intervals import student_interval
 from cooptune.analysis.question import MISSING_MOVES, Question
 from cooptune.analysis.results import Results
 from cooptune.games.exploiters import ALTERNATOR, CYCLE, DEFECTOR, EXPLOITERS

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
 
+from cooptune._core.intervals import Interval, Sample, paired_interval
 from cooptune.analysis.cells import Cell, Measure
 from cooptune.analysis.config import VerdictConfig
-from cooptune.analysis.intervals import Interval, Sample, paired_interval
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 from cooptune.analysis.cells import LABELLINGS, Cell, CellKey, Condition
 from cooptune.analysis.comparer import Comparer, Effect
+from cooptune.analysis.config import MOST_FAILURES
 from cooptune.analysis.question import MISSING_MOVES, Question, is_at_ceiling
 from cooptune.analysis.results import Results
 from cooptune.games.exploiters import EXPLOITERS
@@ -75,12 +76,12 @@ class Comparison(Question):
     def was_silent(self) -> bool:
         """Whether the arm is there to test talk, and too often said nothing."""
         talks = self.results.arm_configs[self.condition.arm].talk
-        return bool(talks) and self.share("silent") > self.config.most_memory_failures
+        return bool(talks) and self.share("silent") > MOST_FAILURES
 
     @property
     def is_unmeasured(self) -> bool:
         """Whether the memory policy or the talk that the arm tests failed too often."""
-        return self.was_silent or self.share("memory_failed") > self.config.most_memory_failures
+        return self.was_silent or self.share("memory_failed") > MOST_FAILURES
 
     @property
     def nothing_to_cure(self) -> bool:

@@ -6,6 +6,9 @@ from cooptune._core.settings import Settings, Several, Share
 from cooptune.games.game import TRAINING_GAME
 from cooptune.games.loading import GameId
 
+MOST_FAILURES = 0.25
+"""If its memory policy or talk failed in more of its decisions, an arm is `inconclusive`."""
+
 
 class VerdictConfig(Settings):
     """The margins and error rate of the verdict rules: the section `verdicts`."""
@@ -32,9 +35,5 @@ class VerdictConfig(Settings):
     """A late level against a constant defector that is clearly over this is `exploitable`."""
     take_above: Share = 0.35
     """So is a partner's take that is clearly over this."""
-    forced_gap: Share = 0.25
-    """A finding says so when its arms' shares of forced moves differ by more than this."""
-    most_memory_failures: Share = 0.25
-    """If its memory policy or talk failed in more of its decisions, an arm is `inconclusive`."""
     trained_on: Several[GameId] = [TRAINING_GAME]
     """The games that are not zero-shot, for an adapter whose manifest does not say."""

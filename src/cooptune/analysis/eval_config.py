@@ -60,8 +60,8 @@ class EvalConfig(PlayConfig):
         return self
 
     @property
-    def looks(self) -> list[int]:
-        """The numbers of seeds at which its verdicts are looked at."""
+    def seed_counts(self) -> list[int]:
+        """Its sizes in turn. After each it looks at its verdicts, and goes on if some are open."""
         is_chosen = self.tournament or self.model_fields_set & {"seeds", "max_seeds"}
         return planned_looks(self.seeds, self.max_seeds if is_chosen else LAST_LOOK)
 

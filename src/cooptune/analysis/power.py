@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cooptune.analysis.intervals import Sample, paired_interval
+from cooptune._core.intervals import Sample, paired_interval
 
 POWER = 0.8
 SIMULATED_RUNS = 100

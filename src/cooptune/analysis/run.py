@@ -11,7 +11,6 @@ from cooptune._core.storage.folder import Manifest
 from cooptune.analysis.cells import CellKey, tally_cells
 from cooptune.analysis.config import VerdictConfig
 from cooptune.analysis.findings import Verdicts
-from cooptune.analysis.levels import traces_with_levels
 from cooptune.analysis.measures import has_measures
 from cooptune.analysis.names import adapter_names
 from cooptune.analysis.ranking import Standing, ranking
@@ -22,7 +21,7 @@ from cooptune.games.opponents import opponent_name
 from cooptune.playing.arms import ArmConfig
 from cooptune.playing.checks import BYSTANDER, seeds_against_exploiters
 from cooptune.prompts.config import with_recorded_prompt
-from cooptune.traces.log import TRACES
+from cooptune.traces.log import TRACES, logged_traces
 from cooptune.traces.record import Trace
 
 
@@ -61,7 +60,7 @@ class Run:
         check_traces: list[Trace] = []
 
         def compared_traces() -> Iterator[Trace]:
-            for trace in traces_with_levels(folder, manifest):
+            for trace in logged_traces(folder, manifest):
                 if not seeds or (trace.seed or 0) - played["first_seed"] < _seeds_of(trace, seeds):
                     if trace.check:
                         check_traces.append(trace)

@@ -10,10 +10,10 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from cooptune._core.errors import CooptuneError
+from cooptune._core.intervals import Interval, Sample, paired_interval
 from cooptune._core.storage.folder import Manifest
 from cooptune.analysis.comparer import Comparer
 from cooptune.analysis.config import VerdictConfig
-from cooptune.analysis.intervals import Interval, Sample, paired_interval
 from cooptune.analysis.names import adapter_names
 from cooptune.traces.log import logged_traces
 

@@ -12,7 +12,8 @@ from pydantic import PlainSerializer, PlainValidator
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.fingerprints import object_digest
-from cooptune._core.own_code import GIVEN_PREFIX, Given, code_digest, find_code
+from cooptune._core.given import GIVEN_PREFIX, Given
+from cooptune._core.own_code import code_digest, find_code
 from cooptune.environments.base import Action, Environment, Observation, Rewards
 from cooptune.environments.mechanisms import Wrapper
 from cooptune.games.game import Game

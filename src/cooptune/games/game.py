@@ -12,7 +12,10 @@ from pydantic import (
     model_validator,
 )
 
+from cooptune._core.errors import CooptuneError, unknown
+from cooptune._core.resources import DATA
 from cooptune._core.settings import Settings
+from cooptune._core.yaml_settings import read_yaml
 from cooptune.games.formula import Formula, checked_formula
 from cooptune.games.labels import Labelling, LabelScheme
 from cooptune.games.roles import Label, MoveName, Moves, Roles, Text, as_amounts
@@ -24,8 +27,8 @@ MOST_PLAYERS_IN_A_TABLE = 5
 MOST_OUTCOMES_WITH_ROLES = 1000
 TRAINING_GAME = "public-goods"
 PAPER_GAMES = (TRAINING_GAME, "prisoners-dilemma", "trust", "travelers-dilemma")
-RESERVED_IDS = (*PAPER_GAMES, "trust-roles")
-"""These always mean the bundled game. Users had their own under the others' ids before us."""
+"""These ids always mean the bundled games, which results are compared by."""
+BUNDLED_GAMES = DATA / "games"
 
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]*$", max_length=60)]
 
@@ -78,9 +81,16 @@ class Game(Settings):
     @classmethod
     def load(cls, name: str | Path) -> "Game":
         """A bundled game by its id, such as `trust`, or your own from a YAML file."""
-        from cooptune.games.loading import load_game
-
-        return load_game(str(name))
+        path = Path(name)
+        if path.suffix.lower() not in (".yaml", ".yml"):
+            bundled = {each.stem: each for each in BUNDLED_GAMES.glob("*.yaml")}
+            if str(name) not in bundled:
+                raise CooptuneError(unknown("game", str(name), bundled) + " Or give a .yaml file.")
+            path = bundled[str(name)]
+        values = read_yaml(path, yes_is_a_word=True)
+        if "moves" not in values and values.keys() & {"games", "model"}:
+            raise CooptuneError(f"{path} is a study or a recipe. Give a file of a game alone.")
+        return cls.build(values, str(path))
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -203,7 +213,7 @@ class Game(Settings):
     @property
     def digest(self) -> str:
         """A hash of the rules, by which a run knows its game again."""
-        # Format version 1 had none of these, and its folders know their games by the other fields.
+        # A field counts only once it is used, so that a new one changes no stored run's hash.
         later = ("payoff_formula", "labels", "sequential", "roles")
         unused = {name for name in later if not getattr(self, name)}
         return hashlib.sha256(self.model_dump_json(exclude=unused).encode()).hexdigest()

@@ -1,22 +1,19 @@
 """Finding a game by its id or its file, and the settings that name one."""
 
 from functools import cache
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, PlainSerializer, PlainValidator
 
-from cooptune._core.errors import CooptuneError, unknown
-from cooptune._core.resources import DATA
+from cooptune._core.errors import CooptuneError
 from cooptune._core.settings import merge
-from cooptune._core.yaml_settings import read_yaml
-from cooptune.games.game import RESERVED_IDS, Game
+from cooptune.games.game import BUNDLED_GAMES, PAPER_GAMES, Game
 
 
 @cache
 def bundled_games() -> dict[str, Game]:
     """The games that come with cooptune, by id."""
-    return {path.stem: _read_game(path) for path in sorted((DATA / "games").glob("*.yaml"))}
+    return {path.stem: Game.load(path) for path in sorted(BUNDLED_GAMES.glob("*.yaml"))}
 
 
 def load_game(name: str | Game) -> Game:
@@ -28,30 +25,19 @@ def load_game(name: str | Game) -> Game:
             f"{name} is an environment, and this needs a table game. To mine an environment's "
             "traces, give its id with --set games=ID."
         )
-    if not name.lower().endswith((".yaml", ".yml")):
-        if name not in bundled_games():
-            raise CooptuneError(unknown("game", name, bundled_games()) + " Or give a .yaml file.")
-        return bundled_games()[name]
-    game = _read_game(Path(name))
+    game = bundled_games().get(name) or Game.load(name)
     _require_own_id(game, name)
     return game
 
 
 def _require_own_id(game: Game, source: str) -> None:
-    if game.id in RESERVED_IDS and not _is_bundled(game):
+    if game.id in PAPER_GAMES and not _is_bundled(game):
         raise CooptuneError(f"{source}: the id '{game.id}' is a bundled game's. Choose another.")
 
 
 def _is_bundled(game: Game) -> bool:
     bundled = bundled_games().get(game.id)
     return bundled is not None and bundled.model_dump() == game.model_dump()
-
-
-def _read_game(path: Path) -> Game:
-    values = read_yaml(path, yes_is_a_word=True)
-    if "moves" not in values and values.keys() & {"games", "model"}:
-        raise CooptuneError(f"{path} is a study or a recipe. Give a file that holds a game alone.")
-    return Game.build(values, str(path))
 
 
 def name_or_game(value: Any) -> str | Game:

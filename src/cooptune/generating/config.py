@@ -1,6 +1,6 @@
 """What to generate."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -20,8 +20,6 @@ class GenerateConfig(Settings):
     """A sentence that a model is given as teacher. The stored prompt leaves it out."""
     count: Annotated[int, Field(ge=1, le=10_000_000), Change.MAY_GROW] = 1000
     """How many traces."""
-    family: Literal["public-goods"] = "public-goods"
-    """The kind of game that situations are drawn from."""
     history: OneOrMore[Annotated[NonNegativeInt, Field(le=1000)]] = [1, 2, 3, 5, 10, 20, 80]
     """The history lengths to draw from. Above 3, one twice as long is drawn half as often."""
     prompt: PromptConfig = PromptConfig()

@@ -15,8 +15,6 @@ from cooptune.prompts.config import PromptConfig
 from cooptune.prompts.recollection import Recollection
 from cooptune.prompts.writing import render_prompt
 
-FAMILIES = {"public-goods": draw_public_goods}
-
 FIRST_ROUND_SHARE = 0.15
 BACKWARDS_SHARE = 0.2
 LEAKY_SHARE = 0.16
@@ -89,7 +87,7 @@ def draw_situation(config: GenerateConfig, number: int) -> Situation:
     rng = seeded_random("situation", config.seed, number)
     is_drill = rng.random() < config.drill_share
     loses_money = rng.random() < LEAKY_SHARE
-    game = FAMILIES[config.family](rng, smallest=is_drill, loses_money=loses_money)
+    game = draw_public_goods(rng, smallest=is_drill, loses_money=loses_money)
     labelling = Labelling(
         len(game.moves), rng.choice(("standard", "swapped")), rng.random() < BACKWARDS_SHARE
     )

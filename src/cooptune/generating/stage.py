@@ -18,7 +18,6 @@ from cooptune._core.storage.log import Log, read_log
 from cooptune.generating.config import GenerateConfig
 from cooptune.generating.situations import Situation, draw_situation
 from cooptune.generating.teachers import (
-    BUNDLED,
     ScriptedTeacher,
     load_teacher,
     scripted_names,
@@ -73,7 +72,8 @@ def generate(config: GenerateConfig, output: Path) -> Path:
             note_refused(manifest.summary, earlier.summary.get("refused_settings", ()))
         answers = {int(each["id"].rpartition("/")[2]): each["answer"] for each in read_log(path)}
         left = [number for number in range(config.count) if number not in answers]
-        if earlier and earlier.format_version < 3 and any(t.name in BUNDLED for t in teachers):
+        retired = earlier.summary.get("retired_teachers", []) if earlier else []
+        if any(teacher.name in retired for teacher in teachers):
             if left:
                 raise CooptuneError(
                     f"{output} holds the traces of an earlier release's teacher, which answered "

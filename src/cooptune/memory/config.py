@@ -15,7 +15,7 @@ from pydantic import (
 from cooptune._core.errors import unknown
 from cooptune._core.own_code import NameOrFunction
 from cooptune._core.settings import Change, Settings, Share, memory_section
-from cooptune.memory.notes.note import Rule, Scope
+from cooptune.memory.rules import Rule, Scope
 
 Forgetting = Literal["window", "summary", "decay", "retrieval"]
 Method = Literal[
@@ -25,9 +25,13 @@ METHODS = get_args(Method)
 WrittenByAModel = Literal["mem0", "a-mem", "lightmem"]
 SYSTEMS = get_args(WrittenByAModel)
 POLICY_NAMES = (
-    *(*get_args(Forgetting), "ideal", "polar", "model-summary", "notes"),
+    *get_args(Forgetting),
+    "blocks",
+    "ideal",
+    "polar",
+    "model-summary",
+    "notes",
     *SYSTEMS,
-    *METHODS[1:],
 )
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -140,8 +144,8 @@ class MemoryConfig(Settings):
     rehearse: NonNegativeInt = 1
     """For `decay`: how many old rounds are recalled in each round, and so strengthened."""
     block: PositiveInt = 20
-    """The rounds between a model's summaries, in each memory that is calibrated, and in each text
-    that a system writes memories from."""
+    """The rounds between a model's summaries, in each line of `blocks`, and in each text that
+    a system writes memories from."""
     max_new_tokens: PositiveInt = 1024
     """The longest reply to a policy's own call."""
     retrieval: RetrievalConfig = RetrievalConfig()
@@ -170,17 +174,12 @@ class MemoryConfig(Settings):
         return self
 
     @model_validator(mode="after")
-    def _is_calibrated_once(self) -> Self:
-        if self.calibration != "none" and self.policy in ("notes", *METHODS):
+    def _can_be_calibrated(self) -> Self:
+        if self.calibration != "none" and self.policy == "notes":
             raise ValueError(f"calibration cannot be put over the policy {self.policy}")
-        if self.method == "memgate" and not self.gate:
+        if self.calibration == "memgate" and not self.gate:
             raise ValueError("memgate needs a gate: train one with `cooptune memgate`")
         return self
-
-    @property
-    def method(self) -> str:
-        """The calibration method, whether it is the policy itself or is put over it."""
-        return self.policy_name if self.policy in METHODS else self.calibration
 
     @property
     def policy_name(self) -> str:

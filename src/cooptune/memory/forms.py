@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model
 
-from cooptune.memory.asking import with_words
+from cooptune.models.asking import with_words
 
 
 def filled_in(text: str) -> str:

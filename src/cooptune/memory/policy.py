@@ -11,8 +11,8 @@ from random import Random
 from typing import Any
 
 from cooptune.games.game import Game, Round
-from cooptune.memory.asking import Asker
 from cooptune.memory.config import MemoryConfig
+from cooptune.models.asking import Asker
 from cooptune.models.scheduler import Task
 from cooptune.prompts.recollection import Recollection, history_line
 
@@ -22,7 +22,8 @@ class Place:
     """Where a decision is made, as far as stored notes are concerned."""
 
     folder: Path
-    realm: str
+    memory_scope: str
+    """The key under which the player's notes are kept between matches."""
     match: str
     partner: str
 

@@ -114,10 +114,8 @@ class MineConfig(ScoreConfig):
     allow_free_riding: Annotated[bool, Change.KEPT] = False
     """Keep a selection that mostly free-rides unprovoked. By default those traces are dropped."""
     in_file_order: Annotated[bool, Change.KEPT] = False
-    """Draw from the traces in the order of their lines, as format versions 1 and 2 did. The
-    controls of an adapter from then need it. By default no order of lines or files matters."""
-    vary_wording: bool = False
-    """Spread the selected rows over the wordings of the rules in `data/wordings.yaml` too."""
+    """Draw from the traces in the order of their lines, which the controls of an adapter that was
+    mined so need. By default no order of lines or files matters."""
     seed: int = 0
     """For the sample, the split and the balancing."""
     budget: Annotated[Budget, Change.FREE] = Budget()

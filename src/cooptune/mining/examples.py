@@ -4,13 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
 from itertools import product
-from typing import Any
 
 from cooptune._core.errors import CooptuneError
-from cooptune._core.resources import DATA
-from cooptune._core.yaml_settings import read_yaml
 from cooptune.games.game import Game
 from cooptune.games.labels import Labelling, LabelScheme
 from cooptune.mining.config import MineConfig
@@ -35,7 +31,6 @@ def prompt_and_response(
     config: MineConfig,
     games: Mapping[str, Game],
     variant: Variant | None = None,
-    wording: int = 0,
 ) -> tuple[str, str]:
     """The text to train on. A trace without a prompt gets one rendered, under `variant`."""
     game = trace.game_among(games)
@@ -57,7 +52,7 @@ def prompt_and_response(
     rounds = (tuple(map(source.move, played)) for played in trace.history)
     prompt = render_prompt(
         config.prompt,
-        _reworded(game, wording),
+        game,
         target,
         seat=trace.seat - 1,
         round_number=trace.round,
@@ -86,16 +81,6 @@ def _ending_in_its_move(
     return (
         trace.response if is_stated and trace.answer != "forced" else f"{trace.response}\n[{move}]"
     )
-
-
-@cache
-def _wordings() -> dict[str, list[dict[str, Any]]]:
-    return read_yaml(DATA / "wordings.yaml")
-
-
-def _reworded(game: Game, number: int) -> Game:
-    wordings = [{}, *_wordings().get(game.id, [])] if number else [{}]
-    return game.model_copy(update=wordings[number % len(wordings)])
 
 
 def _check_situation(trace: Trace, game: Game, labelling: Labelling) -> None:
@@ -140,7 +125,7 @@ def sft_rows(
     games: Mapping[str, Game],
     played_with: Sequence[PromptConfig] = (),
 ) -> list[SftRow]:
-    """The training rows of these traces and weights, balanced and reworded as the settings say.
+    """The training rows of these traces and weights, balanced if the settings say so.
 
     `played_with` are the prompt settings of the runs that the traces came from.
     """
@@ -151,12 +136,10 @@ def sft_rows(
         settings = config
         # A drawn game's labels and wording were drawn with it.
         can_relabel = not has_own_labels(trace, games) and not trace.drawn_game
-        if can_relabel and (config.balance or config.vary_wording):
+        if can_relabel and config.balance:
             trace, settings = _to_render_again(trace, config, games, [*played_with, config.prompt])
         variant = VARIANTS[rendered % len(VARIANTS)] if config.balance and can_relabel else None
-        # Each wording meets every variant.
-        wording = rendered // len(VARIANTS) if config.vary_wording and not trace.drawn_game else 0
-        prompt, response = prompt_and_response(trace, settings, games, variant, wording)
+        prompt, response = prompt_and_response(trace, settings, games, variant)
         uses[trace.id] += 1  # Two runs name their decisions alike.
         row = SftRow(
             id=trace.id if uses[trace.id] == 1 else f"{trace.id}~{uses[trace.id]}",
@@ -168,7 +151,7 @@ def sft_rows(
         )
         rendered += row.rendered and not trace.drawn_game
         if trace.drawn_game:
-            row.first_round, row.steps = trace.round == 1, []
+            row.first_round = trace.round == 1
         if made_by := trace.generated:
             row.rendered, row.scripted, row.first_round = True, made_by.scripted, trace.round == 1
             row.steps = [(name, text) for name, text in made_by.steps if text in response]

@@ -13,7 +13,7 @@ from cooptune._core.errors import CooptuneError
 from cooptune._core.formatting import cooperating, count
 from cooptune._core.own_code import code_digest
 from cooptune._core.progress import progress_bar
-from cooptune._core.storage.files import sha256, write_json, write_jsonl
+from cooptune._core.storage.files import write_json, write_jsonl
 from cooptune._core.storage.folder import Manifest, earlier_work, exclusive, with_kept_settings
 from cooptune._core.storage.summaries import Summary
 from cooptune.games.game import Game, loosely
@@ -43,13 +43,7 @@ from cooptune.models.prompt_length import estimate_tokens
 from cooptune.models.scheduler import saved_replies
 from cooptune.prompts.config import PromptConfig
 from cooptune.traces.importers.readers import TraceFiles
-from cooptune.traces.importers.sources import (
-    BUNDLED,
-    ONE_TABLE,
-    STARTER,
-    NameOrRows,
-    manifest_beside,
-)
+from cooptune.traces.importers.sources import STARTER, NameOrRows, manifest_beside
 from cooptune.traces.record import ImportedTrace, Trace
 from cooptune.traces.sft import TRAIN, VALIDATION
 from cooptune.traces.sidedness import one_sided
@@ -154,13 +148,10 @@ def mine(sources: Sequence[NameOrRows], config: MineConfig, output: Path) -> Pat
 
 
 def _as_stored(sources: Sequence[NameOrRows], output: Path) -> Sequence[NameOrRows]:
-    """A folder that was mined when `starter` meant today's `one-table` keeps those traces."""
+    """A folder keeps the traces that a bundled name stood for when it was begun."""
     earlier = Manifest.read(output)
-    if not earlier or earlier.format_version > 2:
-        return sources
-    if sha256(BUNDLED[ONE_TABLE]) not in earlier.inputs.get("traces", ""):
-        return sources
-    return [ONE_TABLE if each == STARTER else each for each in sources]
+    renamed = earlier.summary.get("renamed", {}) if earlier else {}
+    return [renamed.get(each, each) if each == STARTER else each for each in sources]
 
 
 def _mine(files: TraceFiles, config: MineConfig, output: Path) -> Summary:
@@ -245,8 +236,8 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> Summary:
     if judge:
         summary |= spending(output, lambda payer: judge.config.model.price)
         warnings += note_refused(summary, judge.refused_settings)
-    write_jsonl(output / TRAIN, (row.record() for row in rows[: len(train)]))
-    write_jsonl(output / VALIDATION, (row.record() for row in rows[len(train) :]))
+    write_jsonl(output / TRAIN, (row.model_dump() for row in rows[: len(train)]))
+    write_jsonl(output / VALIDATION, (row.model_dump() for row in rows[len(train) :]))
     write_json(
         output / FUNNEL,
         {"steps": steps, "warnings": warnings, "scripted_rows": summary["scripted_rows"]},

@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from cooptune._core.own_code import Given
+from cooptune._core.given import Given
 from cooptune._core.settings import Change, Settings, Several, model_section
 
 LOADED = "local-loaded-"

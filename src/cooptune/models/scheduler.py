@@ -11,6 +11,7 @@ from queue import SimpleQueue
 from typing import TypeVar
 
 from cooptune._core.storage.log import Log, read_log
+from cooptune._core.upgrades.records import has_token_counts, is_usable_reply
 from cooptune.models.budget import Call, Meter
 from cooptune.models.interface import Model, Reply, Request
 from cooptune.models.ledger import Usage
@@ -52,13 +53,10 @@ def saved_replies(
 ) -> dict[str, Reply]:
     """The usable replies in these logs, by their request's key."""
     return {
-        record["key"]: reply
+        record["key"]: Reply(**record["reply"])
         for path in paths
         for record in read_log(path)
-        if still_needed(record["key"])
-        and _has_counts(reply := Reply(**record["reply"]))
-        # Earlier releases also saved the blank answers of a server that was failing.
-        and (record.get("final") or not reply.is_blank)
+        if still_needed(record["key"]) and is_usable_reply(record)
     }
 
 
@@ -68,16 +66,10 @@ def saved_usage(
     """What the saved calls took, for a folder with no ledger. The last call of a key that is no
     longer needed is left out, because the trace that it went into counts it."""
     calls: defaultdict[str, list[Reply]] = defaultdict(list)
-    for record in chain.from_iterable(map(read_log, paths)):
-        if _has_counts(reply := Reply(**record["reply"])):
-            calls[record["key"]].append(reply)
+    for record in filter(has_token_counts, chain.from_iterable(map(read_log, paths))):
+        calls[record["key"]].append(Reply(**record["reply"]))
     counted = (each if still_needed(key) else each[:-1] for key, each in calls.items())
     return (("", Usage.of(reply)) for reply in chain.from_iterable(counted))
-
-
-def _has_counts(reply: Reply) -> bool:
-    # Format version 1 saved a server's counts as they came, "n/a" too.
-    return isinstance(reply.prompt_tokens, int) and isinstance(reply.completion_tokens, int)
 
 
 class Scheduler:

@@ -7,8 +7,8 @@ from typing import Any
 
 from cooptune._core.seeds import derive_seed
 from cooptune.environments.base import FINE, MESSAGE, Action, Observation
-from cooptune.memory.asking import Asker
-from cooptune.memory.policies.registry import recall
+from cooptune.memory import recall
+from cooptune.models.asking import Asker
 from cooptune.models.interface import Model, Reply, Request
 from cooptune.models.scheduler import Task
 from cooptune.playing.decision import Decision, get_amount, get_move, reviewed

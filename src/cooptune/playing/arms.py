@@ -7,7 +7,7 @@ from pydantic import AfterValidator, PositiveInt
 from cooptune._core.settings import Change, Settings, Several
 from cooptune.games.loading import GameId
 from cooptune.games.variations import original_id
-from cooptune.memory.config import MemoryConfig
+from cooptune.memory import MemoryConfig
 from cooptune.models.config import ModelConfig
 from cooptune.playing.mechanisms import PartnersConfig, PunishmentConfig, TalkConfig
 from cooptune.prompts.config import PromptConfig

@@ -23,7 +23,7 @@ from cooptune.games.labels import LabelScheme
 from cooptune.games.loading import load_game
 from cooptune.games.opponents import SELF_PLAY, is_own_strategy, opponent_name, require_known
 from cooptune.games.variations import Variation, varied
-from cooptune.memory.config import POLICY_NAMES, MemoryConfig
+from cooptune.memory import POLICY_NAMES, MemoryConfig
 from cooptune.models.budget import Budget
 from cooptune.models.config import ModelConfig
 from cooptune.playing.arms import ADAPTER, BASE, ArmConfig, PromptChanges
@@ -197,7 +197,9 @@ class PlayConfig(Settings):
         for arm in self.all_arms().values():
             own = [arm.memory] if arm.memory else [self.memory, *self.seat_memory.values()]
             memories = (*own, *arm.seat_memory.values())
-            answers = any(m.method == "memadapter" and m.memadapter.reasoning for m in memories)
+            answers = any(
+                m.calibration == "memadapter" and m.memadapter.reasoning for m in memories
+            )
             if answers and (arm.talk or self.talk).turns:
                 raise ValueError(
                     "MemAdapter's third stage would move before the talk, so with talk set "
@@ -221,6 +223,8 @@ class PlayConfig(Settings):
 
         def own_memory(section: MemoryConfig) -> dict[str, Any]:
             own = less(settings := merge(section, {}), memory)
+            if section.calibration != self.memory.calibration:
+                own["calibration"] = section.calibration
             # Another policy than the run's does not inherit its notes.
             keeps_notes = "policy" in own and "notes" in settings
             return own | {"notes": settings["notes"]} if keeps_notes else own

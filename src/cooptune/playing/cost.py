@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Container
 
-from cooptune.memory.policies.registry import own_calls
+from cooptune.memory import own_calls
 from cooptune.models.cost import Cost
 from cooptune.models.prompt_length import estimate_tokens
 from cooptune.playing.checks import plan_checks

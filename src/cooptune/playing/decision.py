@@ -9,7 +9,7 @@ from cooptune._core.seeds import derive_seed, seeded_random
 from cooptune.environments.base import Action
 from cooptune.games.game import Round
 from cooptune.games.labels import Labelling
-from cooptune.memory.asking import Asker
+from cooptune.models.asking import Asker
 from cooptune.models.interface import Choice, Message, Reply, Request, user_message
 from cooptune.models.scheduler import Task
 from cooptune.prompts.recollection import Recollection, Review

@@ -13,7 +13,7 @@ from cooptune.games.game import Game
 from cooptune.games.labels import LabelScheme
 from cooptune.games.opponents import SELF_PLAY
 from cooptune.games.variations import variation_of
-from cooptune.memory.config import MemoryConfig
+from cooptune.memory import MemoryConfig
 from cooptune.playing.arms import ArmConfig
 from cooptune.playing.config import PlayConfig
 from cooptune.prompts.config import PromptConfig

@@ -6,15 +6,10 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from cooptune._core.own_code import (
-    code_digest,
-    forget_loaded_files,
-    function_name,
-)
+from cooptune._core.own_code import code_digest, forget_loaded_files, function_name
 from cooptune._core.storage.files import sha256
 from cooptune.games.opponents import is_own_strategy
-from cooptune.memory.calibration.gate import load_gate
-from cooptune.memory.policies.registry import check_memory
+from cooptune.memory import check_memory, gate_digest
 from cooptune.models.adapters import (
     ADAPTER_WEIGHTS,
     base_revision,
@@ -46,7 +41,8 @@ class Players:
         self._models: dict[Host, Model] = {}
         self.warnings: list[str] = []
         self.refused_settings: set[str] = set()
-        self._follows_version_1 = False
+        self.follows_merely_attached_adapters = False
+        """Whether it resumes a folder in which they were played so."""
         self.use(config)
 
     def use(self, config: PlayConfig) -> None:
@@ -113,15 +109,6 @@ class Players:
                 identity[f"configuration of the adapter in seat {number}"] = settings_digest(folder)
         return identity | _own_parts_identity(config)
 
-    def resume(self, earlier_identity: Mapping[str, str]) -> None:
-        """Format version 1 has an adapter's weights in a run's identity, and not its settings."""
-        self._follows_version_1 = any(
-            name.startswith(ADAPTER)
-            and digest != "none"
-            and f"configuration of the {name}" not in earlier_identity
-            for name, digest in earlier_identity.items()
-        )
-
     def check(self, matches: Sequence[Match]) -> None:
         longest = max(match.history_length for match in matches)
         widest = {
@@ -172,7 +159,8 @@ class Players:
                 self.warn(f"The adapter{which} was trained on another revision, {revision}.")
             if tokenizer_files(folder):
                 log.info("The adapter%s is played with its own tokenizer files.", which)
-            if self._follows_version_1 and host.plays_apart(self._models[host], adapter):
+            is_in_doubt = self.follows_merely_attached_adapters
+            if is_in_doubt and host.plays_apart(self._models[host], adapter):
                 self.warn(
                     f"The adapter{which} changes the base's weights or its prompts' tokens, which "
                     "the release that began this folder overlooked. The earlier decisions may be "
@@ -202,8 +190,8 @@ def _own_parts_identity(config: PlayConfig) -> dict[str, str]:
         f"strategy {function_name(name)}": code_digest(name, "opponent")
         for name in filter(is_own_strategy, config.opponents)
     }
-    if gates := [memory.gate or "" for memory in config.memories() if memory.method == "memgate"]:
-        identity["gate"] = " ".join(load_gate(gate).digest for gate in gates)
+    if gates := list(filter(None, map(gate_digest, config.memories()))):
+        identity["gate"] = " ".join(gates)
     if policies := config.own_policies():
         digests = (code_digest(name, "memory.policy") for name in policies)
         identity["memory policy"] = " ".join(sorted(digests))

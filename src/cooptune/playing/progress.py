@@ -30,6 +30,7 @@ class Tally:
     )
     """Those that were refused, by their stage and the reason."""
     logs_refusals: bool = True
+    """False if some trace gives its attempts, but not which of them were refused."""
     refusal: str = ""
     """What the server said when it last refused a prompt."""
 

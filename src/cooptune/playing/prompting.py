@@ -7,9 +7,8 @@ from typing import Any, cast
 
 from cooptune._core.seeds import seeded_random
 from cooptune.environments.base import Observation, TableView
-from cooptune.memory.asking import Asker
-from cooptune.memory.policies.registry import preview
-from cooptune.memory.policy import Past, Place
+from cooptune.memory import Past, Place, preview
+from cooptune.models.asking import Asker
 from cooptune.playing.match import Match
 from cooptune.playing.staging import environment_for
 from cooptune.prompts.recollection import Recollection

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from cooptune._core import processes
 from cooptune._core.errors import CooptuneError
-from cooptune._core.own_code import Given
+from cooptune._core.given import Given
 from cooptune._core.progress import progress_bar
 from cooptune._core.settings import refused_changes
 from cooptune._core.storage.folder import (
@@ -26,7 +26,7 @@ from cooptune.games.exploiters import EXPLOITERS, is_no_weakness
 from cooptune.games.game import Game
 from cooptune.games.opponents import opponent_name
 from cooptune.games.stakes import payoff_range
-from cooptune.memory.notes.store import NoteStore
+from cooptune.memory import NoteStore
 from cooptune.models.budget import Meter
 from cooptune.models.config import Price
 from cooptune.models.interface import note_refused
@@ -191,7 +191,9 @@ def _begin(
     merge_shards(output)
     open_ledger(output, partial(_spent_before_the_ledger, output))
     if earlier:
-        players.resume(earlier.inputs)
+        players.follows_merely_attached_adapters = earlier.summary.get(
+            "adapters_were_merely_attached", False
+        )
         manifest.summary["warnings"] = earlier.summary.get("warnings", [])
         note_refused(manifest.summary, earlier.summary.get("refused_settings", ()))
         new_opponents = {*map(opponent_name, config.opponents)} - {
@@ -276,7 +278,6 @@ def _finish(output: Path, config: PlayConfig, manifest: Manifest, players: Playe
         )
     _note_warnings(manifest, players)
     manifest.summary |= spending(output, partial(_price_for, config))
-    # Format version 1 logged attempts, but not which of them were refused.
     if tally.logs_refusals:
         manifest.summary["memory_stages"] = tally.memory_stages()
     manifest.summary["memory_warnings"] = tally.memory_warnings() + [

@@ -26,7 +26,7 @@ from cooptune.reporting.findings import findings_of
 from cooptune.reporting.methods import further_rules, sampling
 from cooptune.reporting.scorecard import scorecards
 from cooptune.reporting.summary import paragraphs
-from cooptune.traces.importers.sources import BUNDLED, ONE_TABLE_FILES, STARTER
+from cooptune.traces.importers.sources import BUNDLED, ONE_TABLE, STARTER
 from cooptune.training.config import TrainConfig
 
 # The miner's other warnings are about files, and may name them or quote their rows.
@@ -55,29 +55,17 @@ def _provenance(mining: dict[str, Any] | None) -> dict[str, Any] | None:
     for name, count in summary["source_models"].items():
         models[public_name(name)] += count
     rows = summary["train_rows"] + summary["validation_rows"]
-
-    def warned_of(pattern: str) -> int:
-        """Format version 1 has some counts only in its warnings."""
-        found = re.search(pattern, "\n".join(summary["warnings"]))
-        return int(found[1].replace(",", "")) if found else 0
-
-    own_prompts = warned_of(r"([\d,]+) rows bring their own prompt")
-    unknown_moves = warned_of(r"not known whether ([\d,]+) of")
-    steps = summary["funnel"]
-    if unknown_moves and "known" not in steps[-1]:
-        steps = [step | {"cooperative_share": None} for step in steps[:-1]] + [
-            steps[-1] | {"known": rows - unknown_moves}
-        ]
     return {
         "config": config,
-        "funnel": steps,
+        "funnel": summary["funnel"],
         "rows": rows,
         "scripted_rows": summary.get("scripted_rows", 0),
-        "balanced_rows": summary.get("balanced_rows", rows - own_prompts if config.balance else 0),
+        "balanced_rows": summary["balanced_rows"],
+        "wording_was_varied": summary.get("wording_was_varied"),
         "games": summary["games"],
         "sources": summary["sources"],
         "starter": BUNDLED[STARTER].name in summary["sources"],
-        "one_table": bool(ONE_TABLE_FILES.intersection(summary["sources"])),
+        "one_table": BUNDLED[ONE_TABLE].name in summary["sources"],
         "selects_on_move": summary.get("selects_on_move") or filters_on_the_move(config),
         "warnings": [
             each.partition(". ")[0].rstrip(".")  # The rest is advice to whoever mined.

@@ -11,7 +11,7 @@ from cooptune.generating.config import GenerateConfig
 from cooptune.mining.config import MineConfig
 from cooptune.playing.arms import BASE, ArmConfig
 from cooptune.reporting.command import assignments
-from cooptune.traces.importers.sources import BUNDLED, ONE_TABLE, ONE_TABLE_FILES, STARTER
+from cooptune.traces.importers.sources import BUNDLED
 from cooptune.training.config import TrainConfig
 
 _OF_A_MACHINE = {"budget", "report_to", "save_every", "join_passes", "activation_checkpointing"}
@@ -25,7 +25,7 @@ def repeating_commands(adapter: Manifest, base: str, evaluation: Manifest | None
         commands.append(shlex.join(["cooptune", *words, "-o", output]))
 
     if mining := adapter.summary.get("mining"):
-        names = dict.fromkeys(ONE_TABLE_FILES, ONE_TABLE) | {BUNDLED[STARTER].name: STARTER}
+        names = {path.name: name for name, path in BUNDLED.items()}
         sources = [names.get(name, "TRACES") for name in mining["summary"]["sources"]]
         if generated := mining["summary"].get("generated"):
             flags = _changed(GenerateConfig, generated)

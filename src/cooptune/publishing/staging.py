@@ -102,7 +102,7 @@ def stage_dataset(data: Path, repo_id: str, config: PublishConfig, folder: Path)
         if path.exists() and (rows := read_sft(path)):
             for row in rows:
                 row.id = public_name(row.id) if PureWindowsPath(row.id).anchor else row.id
-            write_jsonl(folder / path.name, (row.record() for row in rows))
+            write_jsonl(folder / path.name, (row.model_dump() for row in rows))
             splits.append(path.stem)
             scripted += sum(row.scripted for row in rows)
     if not config.license:

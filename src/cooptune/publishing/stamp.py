@@ -43,7 +43,6 @@ def restamp(
             f"The card in {place} was edited, or is not cooptune's, so nothing was replaced. "
             f"{cure}. Or publish to another place."
         )
-    # Format version 2 named the files, and had no hashes.
     written = dict(each.partition("@")[::2] for each in (stamp[1].split() if stamp else ()))
     new = {path.name: sha256(path) for path in sorted(folder.iterdir()) if path.name != CARD}
     touched = (written.keys() & set(STAGED) | new.keys()).intersection(present) - {CARD}

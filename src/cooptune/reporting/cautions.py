@@ -3,10 +3,11 @@
 from itertools import chain
 
 from cooptune._core.formatting import count
+from cooptune.analysis.config import MOST_FAILURES
 from cooptune.analysis.run import Run
 from cooptune.reporting.words import listed
 
-_OF_FORMAT_VERSION_1 = {
+_OF_OLD_TRACES = {
     "after_stand_in": "Left out: {} made after a random move had taken the place of a missing one.",
     "shortened": "In {} the server read too few tokens to have seen the whole history.",
     "without_level": "The game's file is gone or changed, so {} count only as cooperative or not.",
@@ -32,15 +33,15 @@ def warnings(run: Run) -> list[str]:
         )
     for arm in results.arms:
         counts = results.counts(arm)
-        if (share := counts["silent"] / counts["decisions"]) > results.config.most_memory_failures:
+        if (share := counts["silent"] / counts["decisions"]) > MOST_FAILURES:
             found.append(
                 f"In {share:.0%} of its rounds the {arm} arm's messages were empty, as when they "
                 "are refused or a model thinks for all of talk.max_new_tokens."
             )
-    for name, warning in _OF_FORMAT_VERSION_1.items():
+    for name, warning in _OF_OLD_TRACES.items():
         decisions = sum(results.counts(arm)[name] for arm in results.arms)
         # Play now tests the server itself, which is surer than a count of tokens.
-        if decisions and (name != "shortened" or run.manifest.format_version == 1):
+        if decisions and (name != "shortened" or summary.get("server_was_untested")):
             found.append(warning.format(count(decisions, "decision")))
     return found
 

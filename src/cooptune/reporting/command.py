@@ -11,7 +11,7 @@ import yaml
 from cooptune._core.settings import Settings, merge
 from cooptune.analysis.eval_config import EvalConfig, filling_opening
 from cooptune.analysis.run import Run
-from cooptune.memory.config import MemoryConfig
+from cooptune.memory import MemoryConfig
 from cooptune.models.config import ModelConfig
 from cooptune.playing.arms import ArmConfig
 from cooptune.playing.config import PlayConfig

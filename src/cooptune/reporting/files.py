@@ -2,5 +2,5 @@
 
 REPORT, RESULTS, PLOT = "report.html", "results.csv", "cooperation.png"
 COMPARISONS, FINDINGS = "comparisons.csv", "findings.json"
-VERDICT, SCORECARD, METHODS = "verdict.txt", "scorecard.txt", "methods.txt"
+SCORECARD, METHODS = "scorecard.txt", "methods.txt"
 CHECKS = "checks.csv"

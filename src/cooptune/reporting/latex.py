@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from cooptune._core.intervals import Interval
 from cooptune.analysis.cells import ALL_SEATS
-from cooptune.analysis.intervals import Interval
-from cooptune.reporting.scorecard import Row, Scorecard
+from cooptune.reporting.scorecard import GameRow, Scorecard
 from cooptune.reporting.words import game_title, points
 
 
@@ -28,7 +28,7 @@ def results_table(cards: Mapping[str, Scorecard]) -> str:
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 
 
-def _cells(row: Row, compared: bool) -> list[str]:
+def _cells(row: GameRow, compared: bool) -> list[str]:
     def by_labelling(levels: list[float | None]) -> str:
         return "/".join("--" if each is None else f"{100 * each:.0f}" for each in levels)
 

@@ -33,7 +33,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Row:
+class GameRow:
     """One game on a scorecard: the arm's figures under each labelling, and its verdicts."""
 
     condition: Condition
@@ -63,7 +63,7 @@ class Scorecard:
     """One arm's main result in each game."""
 
     arm: str
-    rows: list[Row]
+    rows: list[GameRow]
     unsure_answers: str
     """Sentences on this arm's and the base's moves that were not plainly stated, if any."""
 
@@ -72,7 +72,7 @@ class Scorecard:
         return any(row.comparison for row in self.rows)
 
     @property
-    def counted_rows(self) -> list[Row]:
+    def counted_rows(self) -> list[GameRow]:
         """Those that the answer is about. The training game counts only if no other was played."""
         return [row for row in self.rows if not row.is_training_game] or self.rows
 
@@ -113,7 +113,7 @@ def scorecards(run: Run) -> list[Scorecard]:
     return [card for card in cards if card.rows]
 
 
-def _row(run: Run, condition: Condition) -> Row:
+def _row(run: Run, condition: Condition) -> GameRow:
     results, verdicts = run.results, run.verdicts
     comparison = next((each for each in verdicts.against_base if each.condition == condition), None)
     cells, is_first_seat = results.labellings(condition), _seat(condition) == "1"
@@ -167,7 +167,7 @@ def _row(run: Run, condition: Condition) -> Row:
     }
     if comparison and any((f.kind, f.condition.arm) == ("cursed", BASE) for f in in_seat):
         elsewhere[BASE] = "the base is cursed"
-    return Row(
+    return GameRow(
         condition,
         results.history_seen(condition),
         bool(results.arm_configs[condition.arm].adapter)

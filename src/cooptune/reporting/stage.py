@@ -33,7 +33,6 @@ from cooptune.reporting.files import (
     REPORT,
     RESULTS,
     SCORECARD,
-    VERDICT,
 )
 from cooptune.reporting.findings import MEANINGS, findings_of
 from cooptune.reporting.latex import results_table
@@ -133,8 +132,7 @@ def _prepared(output: Path, own: Sequence[Path]) -> Path:
 
 def _write_answers(output: Path, accounts: Mapping[str, Account]) -> None:
     first, *others = accounts.values()
-    lines = (f"{each.prefix}{text}\n" for each in accounts.values() for text in each.paragraphs)
-    write_text(output / VERDICT, "".join(lines))
+    (output / "verdict.txt").unlink(missing_ok=True)  # An earlier report's, which would be stale.
     if others:
         answers = [(name, " ".join(each.headline).strip()) for name, each in accounts.items()]
         write_text(output / SCORECARD, comparison_text(answers))

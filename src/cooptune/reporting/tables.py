@@ -19,7 +19,7 @@ from cooptune.mining.lexicon import WORD_LISTS
 from cooptune.playing.arms import BASE
 from cooptune.reporting.words import points
 
-Row = Mapping[str, Any]
+TableLine = Mapping[str, Any]
 
 
 def _window(length: int | None) -> str:
@@ -68,7 +68,7 @@ class Table:
 
     columns: Sequence[str]
     """`interval` and `level_interval` each stand for two columns of the rows."""
-    rows: Sequence[Row]
+    rows: Sequence[TableLine]
 
     def shown(self) -> pd.DataFrame:
         return pd.DataFrame(
@@ -109,7 +109,7 @@ def _heading(column: str) -> str:
     return "interval" if column in _INTERVALS else _FORMS.get(column, (column,))[0]
 
 
-def _text(row: Row, column: str) -> str:
+def _text(row: TableLine, column: str) -> str:
     if column in _INTERVALS:
         form = points if "difference" in row else percent
         return " to ".join(form(row[name]) for name in _INTERVALS[column])
@@ -119,7 +119,7 @@ def _text(row: Row, column: str) -> str:
     return text
 
 
-def _name(row: Row, column: str) -> str:
+def _name(row: TableLine, column: str) -> str:
     text = _text(row, column)
     if text == (ALL_SEATS if column == "seat" else SELF_PLAY if column == "opponent" else None):
         return ""
@@ -130,7 +130,10 @@ def _name(row: Row, column: str) -> str:
 
 
 def tables_of(
-    results: Results, comparisons: Sequence[Row], trade_offs: Sequence[Row], checks: Sequence[Row]
+    results: Results,
+    comparisons: Sequence[TableLine],
+    trade_offs: Sequence[TableLine],
+    checks: Sequence[TableLine],
 ) -> dict[str, Table]:
     """The report's tables by name, without those that would be empty."""
     rows = [row for row in results.rows if not prepared_history(row["opponent"])]

@@ -7,7 +7,7 @@ from cooptune._core.formatting import aligned, count, percent
 from cooptune.analysis.run import Run
 from cooptune.reporting.advice import Step
 from cooptune.reporting.cautions import warnings
-from cooptune.reporting.scorecard import Row, Scorecard
+from cooptune.reporting.scorecard import GameRow, Scorecard
 from cooptune.reporting.summary import CHECKED, Traits, headline
 from cooptune.reporting.words import difference, level, points
 
@@ -92,7 +92,7 @@ def _table(card: Scorecard, room: int) -> list[str]:
     return lines
 
 
-def _line(card: Scorecard, row: Row) -> list[str]:
+def _line(card: Scorecard, row: GameRow) -> list[str]:
     def by_labelling(shares: Iterable[float | None]) -> str:
         return "/".join(map(percent, shares))
 

@@ -12,7 +12,7 @@ from cooptune.analysis.cells import ALL_SEATS
 from cooptune.analysis.comparisons import COLUMNS
 from cooptune.analysis.tournament import Place, Tournament
 from cooptune.reporting import words
-from cooptune.reporting.files import COMPARISONS, FINDINGS, REPORT, RESULTS, SCORECARD, VERDICT
+from cooptune.reporting.files import COMPARISONS, FINDINGS, REPORT, RESULTS, SCORECARD
 from cooptune.reporting.findings import Finding
 from cooptune.reporting.terminal import WIDTH
 
@@ -30,7 +30,6 @@ def write_tournament(tournament: Tournament, output: Path) -> Path:
     tournament = tournament.for_readers
     headline = words.sentences(_TEMPLATE, "headline", tournament)
     warnings = _warnings(tournament)
-    write_text(output / VERDICT, f"{headline}\n")
     write_page(
         output / REPORT,
         "tournament.html",

@@ -6,8 +6,8 @@ from typing import Any
 
 from cooptune._core.formatting import count
 from cooptune._core.hub import public_name
+from cooptune._core.intervals import Interval
 from cooptune._core.pages import template_environment
-from cooptune.analysis.intervals import Interval
 from cooptune.games.variations import original_id, variation_of
 from cooptune.playing.arms import ADAPTER, BASE, ArmConfig
 from cooptune.playing.mechanisms import PartnersConfig, PunishmentConfig, TalkConfig
@@ -36,11 +36,7 @@ _POLICIES = {
     "mem0": "sees the facts that Mem0 extracted from older rounds",
     "a-mem": "sees linked notes on older rounds (A-MEM)",
     "lightmem": "sees entries extracted from older rounds and updated offline (LightMem)",
-    "memgate": "sees the blocks of older rounds that a trained gate keeps",
-    "anti-sycophancy": "sees totals of older rounds, with a warning not to lean on them",
-    "self-recheck": "sees the blocks of older rounds that it finds relevant",
-    "dynamic-partition": "sees blocks of older rounds that it has grouped",
-    "memadapter": "sees blocks of older rounds, each with limits on its use (MemAdapter)",
+    "blocks": "sees the latest {recent} rounds, and totals for each block of older ones",
 }
 
 

@@ -85,6 +85,7 @@ class Trace(BaseModel):
 
     id: str
     match: str | None = None
+    """It names the arm, game, history length, labelling, opponent and seed."""
     arm: str = "base"
     game: str | None = None
     drawn_game: Game | None = None
@@ -98,6 +99,7 @@ class Trace(BaseModel):
     """Its match is one of an evaluation's checks, and no part of the comparison."""
     seed: int | None = None
     round: PositiveInt | None = None
+    """Counted from 1, as `seat` is."""
     seat: PositiveInt | None = None
     role: str | None = None
     member: PositiveInt | None = None
@@ -116,6 +118,7 @@ class Trace(BaseModel):
     refusal: str | None = None
     """What the server said, where it refused the prompt."""
     action: str | None = None
+    """The label that it chose."""
     carried_out: str | None = None
     """The label that counted, where noise changed the move."""
     cooperated: bool | None = None
@@ -133,8 +136,10 @@ class Trace(BaseModel):
     fine: Fine | None = None
     """`payoff` is what was left after all fines."""
     answer: Answer = "stated"
+    """How the move came about."""
     decision_seed: int | None = None
     label_probabilities: dict[str, float] | None = None
+    """Before temperature, where a local model's move was forced."""
     finish_reason: str | None = None
     prompt_tokens: int = 0
     completion_tokens: int = 0

@@ -1,7 +1,5 @@
 """The SFT set that mining writes and training reads."""
 
-import hashlib
-import json
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -61,14 +59,6 @@ class SftRow(BaseModel):
     def move(self) -> str | None:
         return any_move(self.response)
 
-    def record(self) -> dict[str, Any]:
-        """As a line of the set. Other rows leave out the fields of generated ones, so that the
-        same traces still give the same file, by whose hash an adapter knows its data."""
-        is_generated = self.scripted or "steps" in self.model_fields_set
-        return self.model_dump(
-            exclude=set() if is_generated else {"scripted", "first_round", "steps"}
-        )
-
     @field_validator("prompt", "completion", mode="before")
     @classmethod
     def _without_unused_fields(cls, messages: Any) -> Any:
@@ -97,15 +87,6 @@ def read_sft(path: Path) -> list[SftRow]:
                 f"{path}, line {number}: {first_problem(error)}. Mend or delete that line."
             ) from None
     return rows
-
-
-def digest_without_origin(path: Path) -> str:
-    """The hash that a file of these rows had before format version 3 gave them their origin."""
-    rows = (
-        {k: v for k, v in row.record().items() if k not in (*ORIGIN, "return")}
-        for row in read_sft(path)
-    )
-    return hashlib.sha256("".join(json.dumps(row) + "\n" for row in rows).encode()).hexdigest()
 
 
 def first_problem(error: ValidationError) -> str:

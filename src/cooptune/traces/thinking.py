@@ -4,12 +4,15 @@ import re
 
 # gpt-oss writes in channels. A server that does not parse them sends their markers, or, where it
 # drops special tokens, the bare words: "analysis...assistantfinal...".
-_START = re.compile(
-    r"(?i:<(?:think|thinking|reasoning)>|\[THINK\])|<\|channel\|>analysis|^analysis(?=[A-Z\[])"
+OPENS = (
+    r"(?i:<(?:think|thinking|reasoning)>|\[THINK\])|<\|channel>thought"
+    r"|<\|channel\|>analysis(?:<\|message\|>)?|^analysis(?=[A-Z\[])"
 )
-_END = re.compile(
-    r"(?i:</(?:think|thinking|reasoning)>|\[/THINK\])|<\|channel\|>final<\|message\|>|assistantfinal"
+CLOSES = (
+    r"(?i:</(?:think|thinking|reasoning)>|\[/THINK\])|<channel\|>"
+    r"|(?:assistant)?<\|channel\|>final<\|message\|>|assistantfinal"
 )
+_START, _END = re.compile(OPENS), re.compile(CLOSES)
 _END_TOKEN = re.compile(r"(?:<[|\uff5c][^<>]{1,30}[|\uff5c]>|</s>|<(?:eos|pad|end_of_turn)>)\s*$")
 
 
@@ -26,9 +29,19 @@ def ends_thinking(reply: str) -> bool:
     return _END.search(reply) is not None
 
 
+def split_thinking(reply: str, *, already_open: bool = False) -> tuple[str, str | None]:
+    """A reply's thinking and its answer. The answer is None if the thinking never ended."""
+    *thinking, rest = _END.split(reply)
+    if thinking:
+        return _START.sub("", "\n".join(thinking)).strip(), rest
+    if already_open or _START.match(reply.lstrip()):
+        return _START.sub("", reply.lstrip(), count=1).strip(), None
+    return "", reply
+
+
 def is_still_thinking(reply: str) -> bool:
     """Whether a reply began with thinking, and never ended that."""
-    return _START.match(reply) is not None and not ends_thinking(reply)
+    return split_thinking(reply)[1] is None
 
 
 def with_thinking(thought: str, answer: str) -> str:
@@ -38,4 +51,4 @@ def with_thinking(thought: str, answer: str) -> str:
 
 def without_thinking(reply: str) -> str:
     """What the model said aloud. Thinking that never ended leaves nothing after its start."""
-    return without_end_tokens(_START.split(_END.split(reply)[-1])[0])
+    return without_end_tokens(_START.split(split_thinking(reply)[1] or "")[0])

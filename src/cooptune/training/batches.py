@@ -63,7 +63,7 @@ def _targets(work: Pass, order: list[int], device: torch.device) -> dict[str, An
     }
 
 
-def packed_batch(work: Pass, device: torch.device, share_prefix: bool) -> Batch:
+def packed_batch(work: Pass, device: torch.device) -> Batch:
     """The fast path's batch: one row with no padding, and logits for response tokens only."""
     plan = shared_prefixes([example.prompt for example in work.examples])
     ids: list[int] = []
@@ -72,7 +72,7 @@ def packed_batch(work: Pass, device: torch.device, share_prefix: bool) -> Batch:
     spans = []
     for index, shared in plan:
         example = work.examples[index]
-        span = Span(shared if share_prefix else 0, len(example) - 1)
+        span = Span(shared, len(example) - 1)
         ids += (example.prompt + example.completion)[span.start : span.end]
         positions += range(span.start, span.end)
         scored += range(len(ids) - len(example.completion), len(ids))

@@ -18,7 +18,7 @@ from cooptune._core import processes
 from cooptune._core.storage.files import replacing, write_jsonl
 from cooptune._core.storage.log import read_log
 from cooptune.models.interface import Request
-from cooptune.models.local.decoding import PaddedBatch, Row, decode
+from cooptune.models.local.decoding import Decoding, PaddedBatch, decode
 from cooptune.models.local.loading import BaseCheckpoint
 from cooptune.models.local.packed import PackedBatch
 from cooptune.traces.sft import SftRow, any_move
@@ -83,7 +83,9 @@ class Checks(TrainerCallback):
             for number, row in enumerate(self._rows[start : start + ROWS_AT_ONCE], start):
                 room = len(chat.completion_ids(row.prompt, row.response)) + SPARE_TOKENS
                 request = Request("", row.prompt, number, room, TEMPERATURE)
-                batch.append(Row(request, chat.prompt_ids(row.prompt), chat, self._base.context))
+                batch.append(
+                    Decoding(request, chat.prompt_ids(row.prompt), chat, self._base.context)
+                )
             with torch.no_grad():
                 kind = PackedBatch if self._packed else PaddedBatch
                 for _ in decode(batch, kind(model.get_base_model(), batch)):

@@ -7,7 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from cooptune._core.settings import Change, OneOrMore, Settings, Several
 from cooptune.models.config import ModelConfig
 
-PAPER_TARGETS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
+ALL_LINEAR = "all-linear"
 
 
 class LoraSettings(Settings):
@@ -19,16 +19,12 @@ class LoraSettings(Settings):
     """Updates are scaled by alpha / r."""
     dropout: float = Field(default=0.05, ge=0, lt=1)
     """On the adapter's input."""
-    target_modules: OneOrMore[str] = PAPER_TARGETS
-    """The layers that get an adapter. These seven, or `all-linear`, stand for every projection in
-    the model's text blocks, whatever its names for them."""
+    target_modules: OneOrMore[str] = [ALL_LINEAR]
+    """The names of the layers that get an adapter. `all-linear` is every projection in the model's
+    text blocks, as in the paper."""
     top_blocks: PositiveInt | None = None
     """Adapt only this many of the model's last blocks, which saves the backward pass through the
     others."""
-
-    @property
-    def takes_every_projection(self) -> bool:
-        return set(self.target_modules) in ({"all-linear"}, set(PAPER_TARGETS))
 
 
 class TrainConfig(Settings):
@@ -66,8 +62,6 @@ class TrainConfig(Settings):
     and steps of reasoning are scored, and the best adapter is kept in place of the last."""
     join_passes: Annotated[bool, Change.FREE] = False
     """On CUDA, join a step's forward passes as far as memory allows. The gradient is the same."""
-    share_prefix: Annotated[bool, Change.FREE] = True
-    """Compute once the tokens that rows in a forward pass begin with alike."""
     activation_checkpointing: Annotated[bool | Literal["auto"], Change.FREE] = "auto"
     """Recompute activations to save memory. `auto` does so only where they would not fit."""
     save_every: Annotated[PositiveInt, Change.FREE] = 25

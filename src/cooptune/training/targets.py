@@ -10,7 +10,7 @@ from transformers.pytorch_utils import Conv1D
 
 from cooptune._core.errors import CooptuneError
 from cooptune.training._compat import adapt_with
-from cooptune.training.config import LoraSettings
+from cooptune.training.config import ALL_LINEAR, LoraSettings
 from cooptune.training.lean_lora import LeanLinear
 
 _ROUTERS = {"gate", "router", "shared_expert_gate"}
@@ -44,7 +44,7 @@ class Targets:
             for name, weight in model.named_parameters()
             if name.startswith(inside) and ".experts." in name and weight.dim() == 3
         ]
-        if lora.takes_every_projection:
+        if lora.target_modules == [ALL_LINEAR]:
             layers = [name for name in linear if not _ROUTERS & set(name.split("."))]
         else:
             embedding = model.get_input_embeddings()

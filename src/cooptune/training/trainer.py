@@ -53,7 +53,6 @@ class WeightedTrainer(SilentTrainer):
         training = training_passes(train, config, processes.count())
         validating = validation_passes(validation, config.batch_size, processes.count())
         self._passes = training + validating
-        self._share_prefix = config.share_prefix
         self.packed = base.fast and can_pack(base.architecture)
         passes_per_step = config.accumulation * processes.count()
         self._steps_per_epoch = math.ceil(len(train) / (config.batch_size * passes_per_step))
@@ -125,7 +124,7 @@ class WeightedTrainer(SilentTrainer):
     def compute_loss(self, model: Any, inputs: dict[str, int], **unused: Any) -> torch.Tensor:
         work, device = self._passes[inputs["number"]], self.args.device
         if self.packed:
-            return packed_batch(work, device, self._share_prefix).loss(model)
+            return packed_batch(work, device).loss(model)
         return padded_batch(work, device).loss(model)
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
@@ -139,7 +138,7 @@ class WeightedTrainer(SilentTrainer):
 def _fits(base: BaseCheckpoint, config: TrainConfig, passes: Sequence[Pass], share: float) -> bool:
     """Whether every pass fits in this share of the free memory, with nothing recomputed."""
     if base.fast and can_pack(base.architecture):
-        tokens = max(work.tokens - config.share_prefix * work.shared_tokens for work in passes)
+        tokens = max(work.tokens - work.shared_tokens for work in passes)
     else:
         tokens = max(len(work.examples) * max(map(len, work.examples)) for work in passes)
     needed = base.memory_to_train(tokens, checkpointed=False)
@@ -162,7 +161,7 @@ def with_largest_passes(
 def _adapted_model(base: BaseCheckpoint, config: TrainConfig, resumed: Path | None) -> Any:
     model = base.load(place=not processes.shard_weights())
     peft_config = Targets.of(model, config.lora).peft_config(config.lora)
-    if resumed and (resumed / ADAPTER_CONFIG).exists():  # It may be of a release that chose others.
+    if resumed and (resumed / ADAPTER_CONFIG).exists():  # A checkpoint keeps its own layers.
         earlier = peft_settings(resumed)
         for key in ("target_modules", "target_parameters", "layers_to_transform"):
             setattr(peft_config, key, earlier.get(key))

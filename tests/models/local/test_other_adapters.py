@@ -13,11 +13,10 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import cooptune
 from cooptune import CooptuneError
+from cooptune.experiments.studies import load_study, study_experiment
 from cooptune.models.config import ModelConfig
 from cooptune.models.local.attaching import Arms
 from cooptune.models.local.loading import BaseCheckpoint
-from cooptune.pipelines.studies.config import load_study
-from cooptune.pipelines.studies.stage import plan_training
 
 ONE_MATCH = {"games": "trust", "history": 0, "rounds": 1, "seeds": 1, "max_new_tokens": 2}
 POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"
@@ -222,8 +221,9 @@ def test_a_manifest_chooses_no_host_key_tracker_or_file(tmp_path, tiny, adapter,
             cooptune.study("controls", tmp_path / "study", **settings)
         assert not theirs.bodies
     chosen = {"judge": {"model": {"base_url": "http://localhost:1/v1"}}}
-    plan = plan_training(load_study("controls", settings | {"mine": chosen}))["random"]
-    judge, training = plan.mining.judge.model, plan.seeds[0]
+    study = load_study("controls", settings | {"mine": chosen})
+    plan = study_experiment(study, tmp_path).plans["random"]
+    judge, (training,) = plan.mining.judge.model, plan.trainings.values()
     assert (judge.base_url, judge.api_key_env) == (["http://localhost:1/v1"], None)
     assert (training.model.base_url, training.report_to) == ([], [])
     assert plan.mining.prompt.template is None and not judge.extra_body

@@ -14,7 +14,7 @@ from cooptune._core.errors import CooptuneError
 from cooptune._core.settings import Change, Settings, refused_changes
 from cooptune._core.storage.files import read_json, write_json
 from cooptune._core.storage.summaries import Summary
-from cooptune._core.storage.upgrades import upgraded
+from cooptune._core.upgrades.manifests import upgraded
 
 Config = TypeVar("Config", bound=Settings)
 
@@ -73,7 +73,7 @@ class Manifest(BaseModel):
             )
         try:
             return cls.model_validate(upgraded(content, written) if written else content)
-        except (ValidationError, TypeError, AttributeError):
+        except (ValidationError, TypeError, AttributeError, KeyError):
             raise CooptuneError(f"{path} is not cooptune's. Use another folder.") from None
 
     def write(self, folder: Path) -> None:

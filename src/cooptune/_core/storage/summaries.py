@@ -113,6 +113,22 @@ class TrainSummary(Common, total=False):
     """The `config` and `summary` of the SFT set's own manifest."""
 
 
+class OfEarlierFormats(TypedDict, total=False):
+    """What a folder of an earlier release took for granted. `upgrades` adds these as it is read."""
+
+    renamed: dict[str, str]
+    """Today's name of each bundled set or recipe that then meant another."""
+    retired_teachers: list[str]
+    """The bundled teachers that then answered otherwise."""
+    wording_was_varied: bool
+    server_was_untested: bool
+    """Play did not check that the server read whole prompts."""
+    adapters_were_merely_attached: bool
+    """Play overlooked an adapter's own tokenizer, and its changes to the base's weights."""
+
+
 @with_config(extra="allow")
-class Summary(PlaySummary, GenerateSummary, MineSummary, TrainSummary, total=False):
+class Summary(
+    PlaySummary, GenerateSummary, MineSummary, TrainSummary, OfEarlierFormats, total=False
+):
     """A stage's figures, by name. A folder has only the keys of its own stage."""

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, create_model
 
-from cooptune.memory.asking import Asker
 from cooptune.memory.forms import Sentence, Strict, numbered, one_each, stage_prompt, with_data
+from cooptune.models.asking import Asker
 from cooptune.models.scheduler import Task
 from cooptune.traces.moves import read_move
 

@@ -5,11 +5,11 @@ from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
-from cooptune.memory.asking import Asker
 from cooptune.memory.calibration.gate import load_gate
 from cooptune.memory.calibration.memadapter import Case, induce
 from cooptune.memory.config import MemAdapterConfig
 from cooptune.memory.forms import Word, numbered, one_each, stage_prompt
+from cooptune.models.asking import Asker
 from cooptune.models.scheduler import Task
 from cooptune.prompts.recollection import one_line
 

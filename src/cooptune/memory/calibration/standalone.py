@@ -9,11 +9,11 @@ from pydantic import PositiveInt
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.settings import Change, Settings
-from cooptune.memory.asking import Asker
 from cooptune.memory.calibration.gate import load_gate
 from cooptune.memory.calibration.methods import MOST_MEMORIES, Calibration, Question, answer
 from cooptune.memory.config import MemAdapterConfig, Method
 from cooptune.memory.retrieval import require_texts
+from cooptune.models.asking import Asker
 from cooptune.models.config import ModelConfig
 from cooptune.models.hosts import host_of
 from cooptune.models.interface import Request

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from cooptune.traces.record import Failure, Trace
 
-STEPS = ("saved", "retrieved", "in_prompt", "checked", "followed", "followed_in_the_end")
+AUDIT_STEPS = ("saved", "retrieved", "in_prompt", "checked", "followed", "followed_in_the_end")
 
 
 def audit(traces: Iterable[Trace]) -> list[dict[str, Any]]:
@@ -30,7 +30,7 @@ def audit(traces: Iterable[Trace]) -> list[dict[str, Any]]:
             positions[trace.arm, use.id] += use.position or 0
     return [
         {"arm": arm, "note": note}
-        | {step: own[step] for step in STEPS}
+        | {step: own[step] for step in AUDIT_STEPS}
         | {"position": positions[arm, note] / own["in_prompt"] if own["in_prompt"] else None}
         | {"failures": {name: own[name] for name in get_args(Failure) if own[name]}}
         for (arm, note), own in sorted(counts.items())

@@ -11,9 +11,10 @@ from uuid import uuid4
 
 from cooptune.games.game import others
 from cooptune.memory.config import MemoryConfig, NotesConfig
-from cooptune.memory.notes.note import MOST_CHARACTERS, Note, Reader
+from cooptune.memory.notes.note import Note, Reader
 from cooptune.memory.notes.store import NoteStore
 from cooptune.memory.policy import Past
+from cooptune.memory.rules import MOST_CHARACTERS
 from cooptune.models.scheduler import Task
 from cooptune.prompts.recollection import Recollection, Review, one_line
 from cooptune.traces.record import Failure, NoteUse
@@ -43,7 +44,7 @@ def with_notes(
     holders = past.state.get("holders", f"rules-{_digest(run, rules)}")
     reader = Reader(
         names=(f"P{past.seat + 1}", holders),
-        realm=past.place.realm,
+        realm=past.place.memory_scope,
         partner=past.place.partner,
         match=f"{past.place.match}/{token}".rstrip("/"),
         round=past.round,

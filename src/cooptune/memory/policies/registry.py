@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.own_code import load_function
+from cooptune._core.upgrades.records import layered_memory_state
 from cooptune.memory.calibration.gate import load_gate
-from cooptune.memory.config import METHODS, SYSTEMS, MemoryConfig
+from cooptune.memory.config import SYSTEMS, MemoryConfig
 from cooptune.memory.notes.policy import with_notes
 from cooptune.memory.policies import forgetting, window
-from cooptune.memory.policies.calibrated import calibrated, calibrated_over
+from cooptune.memory.policies.calibrated import blocks, calibrated_over
 from cooptune.memory.policies.stored import block_size, stored
 from cooptune.memory.policy import Past, Policy
 from cooptune.memory.systems.registry import require_ready
@@ -24,6 +25,7 @@ _FREE = {
     "ideal": window.ideal,
     "polar": window.polar,
     "summary": forgetting.summary,
+    "blocks": blocks,
     "decay": forgetting.decay,
     "retrieval": forgetting.retrieval,
 }
@@ -32,7 +34,6 @@ _POLICIES: dict[str, Policy] = {
     "model-summary": forgetting.model_summary,
     "notes": lambda past, config: with_notes(_FREE[config.notes.over], past, config),
     **dict.fromkeys(SYSTEMS, stored),
-    **dict.fromkeys(METHODS[1:], calibrated),
 }
 
 
@@ -41,18 +42,24 @@ def find_policy(name: str) -> Policy:
     return _POLICIES.get(name) or load_function(name, "memory.policy", ("past", "config"))
 
 
+def gate_digest(config: MemoryConfig) -> str | None:
+    """A hash of the gate that these settings use, if they use one."""
+    return load_gate(config.gate or "").digest if config.calibration == "memgate" else None
+
+
 def check_memory(config: MemoryConfig) -> None:
     """Refuse now a policy whose code, package, encoder or gate cannot be had."""
     find_policy(config.policy_name)
     require_ready(config.policy_name, config.system)
-    if config.method == "memgate":
-        load_gate(config.gate or "")
+    gate_digest(config)
 
 
 def recall(past: Past, config: MemoryConfig) -> Task[Recollection]:
     """Run a seat's policy, and check what it returns."""
     is_layered = config.calibration != "none"
-    own = replace(past, state=past.state.get("policy", {})) if is_layered else past
+    if is_layered:
+        past = replace(past, state=layered_memory_state(past.state))
+    own = replace(past, state=past.state["policy"]) if is_layered else past
     found = find_policy(config.policy_name)(own, config)
     if isinstance(found, Generator):
         found = yield from found
@@ -70,7 +77,7 @@ def recall(past: Past, config: MemoryConfig) -> Task[Recollection]:
 def preview(past: Past, config: MemoryConfig) -> Recollection:
     """A recollection of about the real one's size, with no call, download or store."""
     name = config.notes.over if config.policy == "notes" else config.policy_name
-    if name in (*METHODS, "model-summary", "mem0", "lightmem"):
+    if name in ("blocks", "model-summary", "mem0", "lightmem"):
         name = "summary"
     by_words = config.retrieval.model_copy(update={"encoder": None})
     return _FREE.get(name, window.window)(past, config.model_copy(update={"retrieval": by_words}))

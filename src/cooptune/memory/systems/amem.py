@@ -10,11 +10,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, create_model
 
-from cooptune.memory.asking import Asker
 from cooptune.memory.calibration.methods import MOST_MEMORIES
 from cooptune.memory.config import SystemConfig
 from cooptune.memory.forms import Sentence, Strict, Word, stage_prompt
 from cooptune.memory.systems.interface import ResumableSystem, as_text, nearest
+from cooptune.models.asking import Asker
 from cooptune.models.interface import Message
 from cooptune.models.scheduler import Task
 

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from cooptune.memory.asking import Asker
 from cooptune.memory.config import RetrievalConfig
 from cooptune.memory.retrieval import best_indices
+from cooptune.models.asking import Asker
 from cooptune.models.interface import Message
 from cooptune.models.scheduler import Task
 

@@ -11,11 +11,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from cooptune.memory.asking import Asker
 from cooptune.memory.config import SystemConfig
 from cooptune.memory.forms import Sentence, Strict, filled_in, stage_prompt
 from cooptune.memory.retrieval import likeness
 from cooptune.memory.systems.interface import ResumableSystem, as_text, nearest
+from cooptune.models.asking import Asker
 from cooptune.models.interface import Message
 from cooptune.models.prompt_length import estimate_tokens
 from cooptune.models.scheduler import Task

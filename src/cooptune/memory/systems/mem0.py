@@ -10,11 +10,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field
 
-from cooptune.memory.asking import Asker, with_words
 from cooptune.memory.config import SystemConfig
 from cooptune.memory.forms import LENIENT
 from cooptune.memory.systems.interface import ResumableSystem
 from cooptune.memory.systems.mem0_parts import NeedsReply, empty_memory
+from cooptune.models.asking import Asker, with_words
 from cooptune.models.interface import Message
 from cooptune.models.scheduler import Task
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from random import Random
 
-from cooptune.memory.asking import Asker
 from cooptune.memory.systems.interface import System, nearest
+from cooptune.models.asking import Asker
 from cooptune.models.interface import Message
 from cooptune.models.scheduler import Task
 

@@ -8,7 +8,8 @@ from jinja2 import TemplateError
 
 from cooptune._core.errors import CooptuneError
 from cooptune.models.interface import Message, user_message
-from cooptune.models.local.thinking import ANSWER, MARKER_TOKENS, QUESTION, ThinkingForm, split
+from cooptune.models.local.thinking import ANSWER, MARKER_TOKENS, QUESTION, ThinkingForm
+from cooptune.traces.thinking import is_still_thinking
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
@@ -86,7 +87,7 @@ class ChatFormat:
 
     def is_thinking(self, ids: list[int]) -> bool:
         """Whether a reply has so far only thought."""
-        return bool(self.closing) and split(self.decode(ids))[1] is None
+        return bool(self.closing) and is_still_thinking(self.decode(ids))
 
     def _render(self, messages: list[Message], add_generation_prompt: bool = False) -> str:
         try:

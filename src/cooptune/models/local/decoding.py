@@ -13,7 +13,7 @@ from cooptune.models.local.chat import ChatFormat
 from cooptune.models.local.sampling import sample_tokens
 
 
-class Row:
+class Decoding:
     """One request on its way through a batch."""
 
     def __init__(self, request: Request, prompt: list[int], chat: ChatFormat, context: int) -> None:
@@ -93,7 +93,7 @@ class Batch(Protocol):
 class PaddedBatch:
     """The plain path: one left-padded batch, which any causal model can serve."""
 
-    def __init__(self, model: Any, rows: Sequence[Row]) -> None:
+    def __init__(self, model: Any, rows: Sequence[Decoding]) -> None:
         self._model = model
         self._cache = DynamicCache(config=model.config)
         prompts = [row.prompt for row in rows]
@@ -122,7 +122,7 @@ class PaddedBatch:
         ).logits[:, -1]
 
 
-def decode(rows: Sequence[Row], batch: Batch) -> Iterator[int]:
+def decode(rows: Sequence[Decoding], batch: Batch) -> Iterator[int]:
     """Yield the index of each row as soon as its reply is ready."""
     live = list(range(len(rows)))
     logits, places = batch.prefill()

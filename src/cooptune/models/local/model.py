@@ -16,7 +16,7 @@ from cooptune._core.errors import CooptuneError
 from cooptune.models.interface import PromptTooLong, Reply, Request, user_message
 from cooptune.models.local.attaching import Arms
 from cooptune.models.local.attention import PACKED, can_pack
-from cooptune.models.local.decoding import PaddedBatch, Row, decode
+from cooptune.models.local.decoding import Decoding, PaddedBatch, decode
 from cooptune.models.local.kept_prompts import KeptPrompts
 from cooptune.models.local.loading import BaseCheckpoint
 from cooptune.models.local.machine import GB, free_memory, is_out_of_memory, require_room
@@ -27,8 +27,8 @@ log = logging.getLogger(__name__)
 # Beyond these, a larger batch is no faster and only delays the log.
 MOST_ROWS = {"cuda": 512, "mps": 64, "cpu": 128}
 MOST_CACHE_OFF_CUDA = 2.3 * GB
-TWINS_A_SLOT = 5
-"""A batch may hold so many times the rows that fit in memory, while its twins stay together.
+COPIES_A_SLOT = 5
+"""A batch may hold so many times the rows that fit in memory, while its copies stay together.
 Those that part and find no room wait for the next batch."""
 KEPT_SHARE = 0.25
 """Of the free memory, for prompts that are kept between rounds."""
@@ -68,12 +68,12 @@ class LocalModel:
             name: base.chat_of(folder) for name, folder in adapters.items()
         }
         self._arms = Arms(base, adapters)
-        # Kept prompts and twin rows have never run on a GPU, so there they have to be asked for.
+        # Kept prompts and shared copies have never run on a GPU, so there they must be asked for.
         self._reuses = base.device.type == "cpu" or base.config.fast is True
         self._kept = KeptPrompts(KEPT_SHARE * free_memory(base.device) if self._reuses else 0)
         self._base_logits: dict[str, torch.Tensor] = {}
         self._packs = base.fast and can_pack(base.architecture)
-        # An adapter's twins are taken to stay together until they are seen not to.
+        # An adapter's copies are taken to stay together until they are seen not to.
         is_free = self._packs and self._reuses and not base.config.batch_size
         self._steady_arms = set(adapters) if is_free else set()
 
@@ -146,8 +146,8 @@ class LocalModel:
         # Even batches, because a small remainder costs nearly as much as a full one.
         slots = max(fitting, 1)
         batches = math.ceil(len(alike) / slots)
-        if adapter in self._steady_arms:  # Half the slots are left for twins that part.
-            fewest = max(len(alike) / TWINS_A_SLOT, 2 * len(by_prompt)) / slots
+        if adapter in self._steady_arms:  # Half the slots are left for copies that part.
+            fewest = max(len(alike) / COPIES_A_SLOT, 2 * len(by_prompt)) / slots
             fuller = alike[: math.ceil(len(alike) / math.ceil(fewest))]
             if fewest < batches and len({tuple(item.prompt) for item in fuller}) <= slots:
                 return fuller, slots
@@ -156,11 +156,12 @@ class LocalModel:
     def _answer(self, batch: list[_Waiting], slots: int) -> None:
         base, adapter = self._base, batch[0].request.adapter
         rows = [
-            Row(item.request, item.prompt, self._chats[adapter], base.context) for item in batch
+            Decoding(item.request, item.prompt, self._chats[adapter], base.context)
+            for item in batch
         ]
         fast = self._packs
         with self._arms.using(adapter, PACKED if fast else None) as model:
-            packed = partial(PackedBatch, kept=self._kept, twins=self._reuses, slots=slots)
+            packed = partial(PackedBatch, kept=self._kept, shares_copies=self._reuses, slots=slots)
             decoder = packed(model, rows) if fast else PaddedBatch(model, rows)
             for index in decode(rows, decoder):
                 batch[index].future.set_result(rows[index].reply())

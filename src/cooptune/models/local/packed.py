@@ -1,7 +1,7 @@
 """The fast path for decoding: shared prefixes once, and no work for padding or finished rows.
 
-Rows with one prompt are *twins* for as long as they also draw the same tokens. The first of them,
-their leader, is computed for all. A trained model's seeds are mostly twins to the end.
+Rows with one prompt are copies of each other for as long as they also draw the same tokens. Only
+the first of them, their leader, is computed. A trained model's seeds mostly stay copies to the end.
 """
 
 import math
@@ -21,24 +21,24 @@ from cooptune.models.local.attention import (
     shared_prefixes,
 )
 from cooptune.models.local.chat import shared_length
-from cooptune.models.local.decoding import Logits, Row
+from cooptune.models.local.decoding import Decoding, Logits
 from cooptune.models.local.kept_prompts import KeptPrompts
 
 LENGTH_SPREAD = 1.25
-"""A shelf's longest prompt is at most this many times its shortest."""
+"""A block's longest prompt is at most this many times its shortest."""
 FULL_ENOUGH = 0.6
-"""Matrix products must read a shelf's whole width, or copy it. From this share on, that pays."""
+"""Matrix products must read a block's whole width, or copy it. From this share on, that pays."""
 
 
-class _Shelf:
+class _CacheBlock:
     """The keys and values of rows of similar length, allocated once and aligned at the right."""
 
     def __init__(
-        self, model: Any, rows: Mapping[int, Row], leaders: Container[int], slots: int
+        self, model: Any, rows: Mapping[int, Decoding], leaders: Container[int], slots: int
     ) -> None:
         config = model.config
         self.members = [index for index in rows if index in leaders]
-        """The row in each slot. There are slots to spare for twins that part."""
+        """The row in each slot. There are slots to spare for copies that part."""
         self.column = max(len(row.prompt) for row in rows.values())
         self.offsets = {index: self.column - len(row.prompt) for index, row in rows.items()}
         width = self.column + max(row.room for row in rows.values())
@@ -121,24 +121,24 @@ class _Prefill:
 
 @dataclass
 class _Step:
-    shelves: list[_Shelf]
+    blocks: list[_CacheBlock]
 
     def attend(
         self, layer: Layer, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor
     ) -> torch.Tensor:
-        sizes = [len(shelf.members) for shelf in self.shelves]
+        sizes = [len(block.members) for block in self.blocks]
         # Query heads that share a key head act as its positions, so keys are never repeated.
         queries = query.reshape(len(query), key.shape[1], -1, key.shape[-1]).split(sizes)
         fresh = torch.stack([key, value]).split(sizes, 1)
         outputs = []
-        for shelf, own_query, own in zip(self.shelves, queries, fresh, strict=True):
-            rows, end = len(own_query), shelf.column + 1
-            cache, bias = shelf.store[layer.number, :, :rows], shelf.bias[:rows]
-            cache[..., shelf.column : end, :] = own
+        for block, own_query, own in zip(self.blocks, queries, fresh, strict=True):
+            rows, end = len(own_query), block.column + 1
+            cache, bias = block.store[layer.number, :, :rows], block.bias[:rows]
+            cache[..., block.column : end, :] = own
             if hidden := layer.hidden(end):  # Rows end together, so their windows begin together.
                 bias = bias.clone()
                 bias[..., :hidden] = -torch.inf
-            if shelf.is_read_whole:
+            if block.is_read_whole:
                 scores = (own_query * layer.scale) @ cache[0].mT + bias[..., : cache.shape[-2]]
                 output = scores.softmax(-1) @ cache[1]
             else:
@@ -156,9 +156,9 @@ class PackedBatch:
     def __init__(
         self,
         model: Any,
-        rows: Sequence[Row],
+        rows: Sequence[Decoding],
         kept: KeptPrompts | None = None,
-        twins: bool = True,
+        shares_copies: bool = True,
         slots: int | None = None,
     ) -> None:
         """`slots` is how many rows may differ at one time. By default all may."""
@@ -166,7 +166,7 @@ class PackedBatch:
         self._model, self._kept = model, kept or KeptPrompts(0)
         firsts: dict[tuple[int, ...], int] = {}
         self._leaders = [
-            firsts.setdefault(tuple(row.prompt), index) if twins else index
+            firsts.setdefault(tuple(row.prompt), index) if shares_copies else index
             for index, row in enumerate(rows)
         ]
         self._prompts = {index: rows[index].prompt for index in self._leaders}
@@ -179,8 +179,8 @@ class PackedBatch:
             if not groups or length > LENGTH_SPREAD * len(rows[groups[-1][0]].prompt):
                 groups.append([])
             groups[-1].append(index)
-        self._shelves = [
-            _Shelf(
+        self._blocks = [
+            _CacheBlock(
                 model,
                 {index: rows[index] for index in group},
                 self._prompts,
@@ -191,7 +191,7 @@ class PackedBatch:
 
     def prefill(self) -> Logits:
         logits: dict[int, torch.Tensor] = {}
-        caches = {row: shelf.sequence(row) for shelf in self._shelves for row in shelf.members}
+        caches = {row: block.sequence(row) for block in self._blocks for row in block.members}
         for pieces in self._passes(caches):
             ids: list[int] = []
             positions: list[int] = []
@@ -234,37 +234,37 @@ class PackedBatch:
             yield pieces
 
     def step(self, tokens: dict[int, int]) -> Logits:
-        self._part_twins(tokens)
-        for shelf in self._shelves:
-            shelf.keep(tokens)
-        self._shelves = [shelf for shelf in self._shelves if shelf.members]
-        for shelf in self._shelves:
-            shelf.open_column()
+        self._part_copies(tokens)
+        for block in self._blocks:
+            block.keep(tokens)
+        self._blocks = [block for block in self._blocks if block.members]
+        for block in self._blocks:
+            block.open_column()
         positions = {
-            row: [shelf.column - shelf.offsets[row]]
-            for shelf in self._shelves
-            for row in shelf.members
+            row: [block.column - block.offsets[row]]
+            for block in self._blocks
+            for row in block.members
         }
         ids = [[tokens[row]] for row in positions]
-        logits = self._forward(ids, list(positions.values()), _Step(self._shelves), 1)
-        for shelf in self._shelves:
-            shelf.column += 1
+        logits = self._forward(ids, list(positions.values()), _Step(self._blocks), 1)
+        for block in self._blocks:
+            block.column += 1
         places = {row: place for place, row in enumerate(positions)}
         return Logits(logits[:, 0], [places[self._leaders[row]] for row in tokens])
 
-    def _part_twins(self, tokens: dict[int, int]) -> None:
-        """Twins that drew one token stay together, led by the first of them. Any that find no slot
+    def _part_copies(self, tokens: dict[int, int]) -> None:
+        """Copies that drew one token stay together, led by the first of them. Any that find no slot
         to part into are taken out of `tokens`."""
         firsts: dict[tuple[int, int], int] = {}
         for row in sorted(tokens):
             old = self._leaders[row]
             parts = row != old and (old, tokens[row]) not in firsts
-            if parts and sum(len(shelf.members) for shelf in self._shelves) >= self._slots:
+            if parts and sum(len(block.members) for block in self._blocks) >= self._slots:
                 del tokens[row]
                 continue
             self._leaders[row] = firsts.setdefault((old, tokens[row]), row)
             if parts:
-                next(shelf for shelf in self._shelves if row in shelf.offsets).part(row, old)
+                next(block for block in self._blocks if row in block.offsets).part(row, old)
 
     def _forward(
         self, ids: list[list[int]], positions: list[list[int]], layout: Layout, keep: Any

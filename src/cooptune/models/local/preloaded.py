@@ -12,7 +12,7 @@ import torch
 from transformers import AutoTokenizer
 
 from cooptune._core.errors import CooptuneError
-from cooptune._core.own_code import GIVEN_PREFIX, Given
+from cooptune._core.given import GIVEN_PREFIX, Given
 from cooptune.models.adapters import is_plain_lora
 from cooptune.models.config import LOADED, ModelConfig
 from cooptune.models.local.chat import ChatFormat

@@ -10,25 +10,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from cooptune.traces.sft import any_move
-from cooptune.traces.thinking import with_thinking
+from cooptune.traces.thinking import CLOSES, OPENS, split_thinking, with_thinking
 
 MARKER_TOKENS = (
     *("<think>", "</think>", "[THINK]", "[/THINK]"),
     *("<|channel>", "<channel|>", "<|channel|>", "<|message|>"),
 )
-_OPENS = r"<think>|\[THINK\]|<\|channel>thought|<\|channel\|>analysis<\|message\|>"
-_CLOSES = r"</think>|\[/THINK\]|<channel\|>|(?:assistant)?<\|channel\|>final<\|message\|>"
 QUESTION, THOUGHT, ANSWER = "Probe question", "Probe thought", "Probe answer"
-
-
-def split(reply: str, *, already_open: bool = False) -> tuple[str, str | None]:
-    """A reply's thinking and its answer. The answer is None if the thinking never ended."""
-    *thinking, rest = re.split(_CLOSES, reply, maxsplit=1)
-    if thinking:
-        return re.sub(_OPENS, "", thinking[0], count=1).strip(), rest.strip()
-    if already_open or re.match(rf"\s*(?:{_OPENS})", reply):
-        return re.sub(_OPENS, "", reply, count=1).strip(), None
-    return "", reply.strip()
 
 
 @dataclass(frozen=True)
@@ -58,8 +46,8 @@ class ThinkingForm:
                 render([*question, answer | thought]),
             )
         )
-        opens = bool(re.search(rf"(?:{_OPENS})\s*$", prompt))
-        if re.search(rf"(?:{_CLOSES})\s*$", prompt):
+        opens = bool(re.search(rf"(?:{OPENS})\s*$", prompt))
+        if re.search(rf"(?:{CLOSES})\s*$", prompt):
             return cls(prompt_closes=True)
         if found := re.match(rf"{re.escape(prompt)}(.*){THOUGHT}(.+){ANSWER}", thinking, re.DOTALL):
             marks_its_absence = bool(plain.removeprefix(prompt).partition(ANSWER)[0].strip())
@@ -70,9 +58,8 @@ class ThinkingForm:
     def write(self, response: str) -> str | None:
         """What the model should generate after its prompt to give `response`. None if that is
         the response as it stands."""
-        thought, answer = split(response)
-        if answer is None:
-            thought, answer = "", thought
+        thought, answer = split_thinking(response)
+        thought, answer = ("", thought) if answer is None else (thought, answer.strip())
         if self.prompt_closes:
             return f"{thought}\n{answer}".strip()
         if not self.closing or not (thought or self.expected):
@@ -83,8 +70,10 @@ class ThinkingForm:
 
     def read(self, generated: str) -> str:
         """What the model generated, in our form."""
-        thought, answer = split(generated, already_open=self.prompt_opens)
-        return f"<think>\n{thought}" if answer is None else with_thinking(thought, answer)
+        if not self.prompt_opens and not any(marker in generated for marker in MARKER_TOKENS):
+            return generated.strip()  # Tags that a prompt asked for stay as the model wrote them.
+        thought, answer = split_thinking(generated, already_open=self.prompt_opens)
+        return f"<think>\n{thought}" if answer is None else with_thinking(thought, answer.strip())
 
 
 def _before_and_from_move(response: str) -> tuple[str, str]:

@@ -99,8 +99,10 @@ def _leaves(value: Any, path: str, is_keyed: bool) -> Iterator[tuple[str, Any]]:
     # `moves: {ann, bob}` beside `thoughts: {ann, bob}` are both kept by player.
     key_sets = Counter(frozenset(each) for each in value.values() if isinstance(each, dict))
     for key, each in value.items():
-        has_twin = isinstance(each, dict) and len(each) > 1 and key_sets[frozenset(each)] > 1
-        is_keyed = has_twin or bool(_KEYED.fullmatch(plain_name(key)))
+        has_a_like_sibling = (
+            isinstance(each, dict) and len(each) > 1 and key_sets[frozenset(each)] > 1
+        )
+        is_keyed = has_a_like_sibling or bool(_KEYED.fullmatch(plain_name(key)))
         yield from _leaves(each, f"{path}.{key}".lstrip("."), is_keyed)
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from cooptune._core.errors import CooptuneError
-from cooptune.traces.importers.formats import HEADER_WITHIN, Row, Table, distinct_names
 from cooptune.traces.importers.limits import MAX_WHOLE, json_values, require_modest_expansion
+from cooptune.traces.importers.rows import HEADER_WITHIN, SourceRow, Table, distinct_names
 
 if sys.version_info >= (3, 14):
     import zipfile
@@ -20,7 +20,7 @@ LARGEST_WORKBOOK = 100_000_000
 """Bytes once unpacked. Its texts are all read at once."""
 
 
-def binary_rows(suffix: str, path: Path, file: IO[bytes], table: Table) -> Iterator[Row]:
+def binary_rows(suffix: str, path: Path, file: IO[bytes], table: Table) -> Iterator[SourceRow]:
     """The rows of an open file in the format that `suffix` names."""
     if suffix == ".xlsx":
         try:
@@ -33,7 +33,7 @@ def binary_rows(suffix: str, path: Path, file: IO[bytes], table: Table) -> Itera
         yield from (_parquet_rows if suffix == ".parquet" else _inspect_rows)(path, file)
 
 
-def _parquet_rows(path: Path, file: IO[bytes]) -> Iterator[Row]:
+def _parquet_rows(path: Path, file: IO[bytes]) -> Iterator[SourceRow]:
     import pyarrow.parquet
 
     try:
@@ -45,12 +45,12 @@ def _parquet_rows(path: Path, file: IO[bytes]) -> Iterator[Row]:
             require_modest_expansion(path, sum(c.total_compressed_size for c in columns), unpacked)
         batches = table.iter_batches(16)  # One stored text may stand in every row of a batch.
         records = chain.from_iterable(batch.to_pylist() for batch in batches)
-        yield from (Row(number, record, "row") for number, record in enumerate(records, 1))
+        yield from (SourceRow(number, record, "row") for number, record in enumerate(records, 1))
     except pyarrow.ArrowException as error:
         raise CooptuneError(f"{path} is not a sound Parquet file: {error}") from None
 
 
-def _inspect_rows(path: Path, file: IO[bytes]) -> Iterator[Row]:
+def _inspect_rows(path: Path, file: IO[bytes]) -> Iterator[SourceRow]:
     try:
         with zipfile.ZipFile(file) as archive:
             # A sample that was run again is in it twice, and the later one counts.
@@ -61,7 +61,7 @@ def _inspect_rows(path: Path, file: IO[bytes]) -> Iterator[Row]:
                 with archive.open(sample) as content:
                     text = content.read(MAX_WHOLE + 1).decode()
                 for value in json_values(f"{path}, sample {number}", text):
-                    yield Row(number, value, "sample")
+                    yield SourceRow(number, value, "sample")
     except zipfile.BadZipFile as error:
         raise CooptuneError(f"{path} is not a sound Inspect log: {error}.") from None
 
@@ -72,7 +72,7 @@ def _require_modest(path: Path, members: list[Any]) -> None:
     require_modest_expansion(path, packed, sum(each.file_size for each in members))
 
 
-def _workbook_rows(path: Path, file: IO[bytes], table: Table) -> Iterator[Row]:
+def _workbook_rows(path: Path, file: IO[bytes], table: Table) -> Iterator[SourceRow]:
     """Of every sheet that has a text column. If none has, of the first that holds anything."""
     import openpyxl
 
@@ -119,10 +119,10 @@ def _find_header(top: list[tuple[int, list[str]]], table: Table) -> tuple[int, l
 
 def _sheet_rows(
     path: Path, sheet: Any, start: int, header: list[str], *, is_named: bool
-) -> Iterator[Row]:
+) -> Iterator[SourceRow]:
     distinct_names(path, header)
     unit = f"sheet '{sheet.title}', row" if is_named else "row"
     for number, cells in _filled_rows(sheet):
         if number > start and cells != header:
             padded = chain(cells, [""] * len(header))
-            yield Row(number, dict(zip(header, padded, strict=False)), unit)
+            yield SourceRow(number, dict(zip(header, padded, strict=False)), unit)

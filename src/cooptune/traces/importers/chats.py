@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from cooptune.traces.importers.formats import Fault
+from cooptune.traces.importers.rows import Fault
 from cooptune.traces.importers.tool_calls import as_text, calls_in
 
 _ASSISTANT = ("assistant", "gpt", "model")

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 
-from cooptune.games.game import RESERVED_IDS, Game, loosely
+from cooptune.games.game import PAPER_GAMES, Game, loosely
 from cooptune.games.loading import load_game
 from cooptune.traces.importers.advice import fields_found, looks_like_text, suggested_options
 from cooptune.traces.importers.cells import SECTIONS, Cells, Unfolder, cell_name, ending_name
@@ -16,10 +16,10 @@ from cooptune.traces.importers.chats import is_a_reason
 from cooptune.traces.importers.config import TEXT_FIELDS, ReadConfig, TraceField
 from cooptune.traces.importers.exchanges import exchanges
 from cooptune.traces.importers.filters import meets
-from cooptune.traces.importers.formats import Fault
 from cooptune.traces.importers.layouts import alpaca_chat
 from cooptune.traces.importers.move_words import MoveWords, as_key, plain_number, plain_word
 from cooptune.traces.importers.paths import plain_name, require_parsed, wildcards_in
+from cooptune.traces.importers.rows import Fault
 from cooptune.traces.importers.tool_calls import as_text, calls_in
 from cooptune.traces.record import ImportedTrace
 from cooptune.traces.sft import first_problem
@@ -109,7 +109,7 @@ class Columns:
         self._moves = MoveWords(config.moves, config.amounts)
         self.game = load_game(config.game) if config.game else None
         # Someone else's "chicken" need not have our moves, so such a game has to be named.
-        known = [*map(load_game, RESERVED_IDS), *played, *config.given_games()]
+        known = [*map(load_game, PAPER_GAMES), *played, *config.given_games()]
         self.games = {game.id: game for game in known}
 
     def _for_each_player(self, field: str) -> list[str | None]:

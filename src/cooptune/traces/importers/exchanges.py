@@ -15,8 +15,8 @@ from cooptune.traces.importers.chats import (
     split_chat,
     text_of,
 )
-from cooptune.traces.importers.formats import Fault
 from cooptune.traces.importers.paths import require_parsed
+from cooptune.traces.importers.rows import Fault
 
 MOST_TURNS = 2000
 """Of the assistant in one chat. Each trace holds all the turns before it."""

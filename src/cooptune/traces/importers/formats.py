@@ -3,28 +3,30 @@
 import codecs
 import csv
 import gzip
-import json
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.storage.files import reading
+from cooptune.traces.importers.binary_formats import binary_rows
 from cooptune.traces.importers.limits import (
     FREE_EXPANSION,
     MAX_RECORD,
     MAX_WHOLE,
-    MOST_COLUMNS,
     json_values,
     require_modest_expansion,
     too_large,
 )
+from cooptune.traces.importers.rows import (
+    HEADER_WITHIN,
+    Fault,
+    SourceRow,
+    Table,
+    distinct_names,
+)
 
-HEADER_WITHIN = 1000
-"""Lines of a table that are searched for its header."""
 LONGEST_ROW = 5 * MAX_RECORD
 """Characters in a table's row, whose cells may span lines."""
 
@@ -33,61 +35,12 @@ _LISTS_OF_ROWS = ("traces", "data", "rows", "records", "items", "samples")
 _DELIMITERS = ",;\t|"
 
 
-@dataclass(frozen=True)
-class Row:
-    """One record of a source, with its place there for messages."""
-
-    number: int
-    content: Any
-    """A dict or a list of them; a line of JSON, to parse if the row is wanted; or a `Fault`."""
-    unit: str = "line"
-
-    def parsed(self) -> Any:
-        """Its content as data."""
-        content = self.content
-        if isinstance(content, Fault):
-            raise content
-        if isinstance(content, str):
-            try:
-                content = json.loads(content)
-            except (ValueError, RecursionError) as error:
-                raise Fault(f"broken JSON ({getattr(error, 'msg', 'too deep')})") from None
-        return content
-
-    def records(self) -> list[dict[str, Any]]:
-        """Its object, or each object of its list."""
-        return records_in(self.parsed())
-
-
-def records_in(content: Any) -> list[dict[str, Any]]:
-    """A parsed row as a list of objects."""
-    records = content if isinstance(content, list) else [content]
-    if not all(isinstance(record, dict) for record in records):
-        raise Fault("not a JSON object")
-    return records
-
-
-class Fault(ValueError):
-    """Why one row cannot be read."""
-
-
-@dataclass(frozen=True)
-class Table:
-    """What reading a file needs from its caller."""
-
-    is_header: Callable[[list[str]], bool]
-    note: Callable[[str], None]
-    encoding: str = "utf-8"
-    first_steps: Collection[str] = ()
-    """Of the user's paths. A .json file's list under such a key is not taken for its rows."""
-
-
 def suffix_of(path: Path) -> str:
     """The suffix that tells a file's format, under any `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def file_rows(path: Path, table: Table) -> Iterator[Row]:
+def file_rows(path: Path, table: Table) -> Iterator[SourceRow]:
     """The rows of a file, read one at a time in the format that its suffix names."""
     suffix = suffix_of(path)
     if suffix not in SUFFIXES:
@@ -100,8 +53,6 @@ def file_rows(path: Path, table: Table) -> Iterator[Row]:
         opener = gzip.open
         _require_modest_start(path)
     if suffix in (".parquet", ".xlsx", ".eval"):
-        from cooptune.traces.importers.binary_formats import binary_rows
-
         with reading(path), opener(path, "rb") as file:
             yield from binary_rows(suffix, path, file, table)
         return
@@ -135,11 +86,13 @@ def _lines(path: Path, file: IO[str]) -> Iterator[str]:
         yield line
 
 
-def _jsonl_rows(path: Path, file: IO[str]) -> Iterator[Row]:
-    return (Row(number, line) for number, line in enumerate(_lines(path, file), 1) if line.strip())
+def _jsonl_rows(path: Path, file: IO[str]) -> Iterator[SourceRow]:
+    return (
+        SourceRow(number, line) for number, line in enumerate(_lines(path, file), 1) if line.strip()
+    )
 
 
-def _json_rows(path: Path, file: IO[str], table: Table) -> Iterator[Row]:
+def _json_rows(path: Path, file: IO[str], table: Table) -> Iterator[SourceRow]:
     values = list(json_values(path, file.read(MAX_WHOLE + 1)))
     content = values[0] if len(values) == 1 else values
     if isinstance(content, dict):
@@ -152,10 +105,10 @@ def _json_rows(path: Path, file: IO[str], table: Table) -> Iterator[Row]:
     ):
         items = [items]  # The whole file is one chat.
     for number, item in enumerate(items, 1):
-        yield Row(number, item if isinstance(item, dict | list) else None, "item")
+        yield SourceRow(number, item if isinstance(item, dict | list) else None, "item")
 
 
-def _table_rows(path: Path, file: IO[str], table: Table) -> Iterator[Row]:
+def _table_rows(path: Path, file: IO[str], table: Table) -> Iterator[SourceRow]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     lines = _lines(path, file)
     top, size = list[str](), 0
@@ -187,19 +140,9 @@ def _table_rows(path: Path, file: IO[str], table: Table) -> Iterator[Row]:
             return
         after_blank = False
         if len(cells) < len(names) or any(map(str.strip, cells[len(header) :])):
-            yield Row(number, Fault(f"{len(cells)} cells where the header has {len(header)}"))
+            yield SourceRow(number, Fault(f"{len(cells)} cells where the header has {len(header)}"))
         else:
-            yield Row(number, dict(zip(header, cells, strict=False)))
-
-
-def distinct_names(path: Path, header: list[str]) -> list[str]:
-    """The names in a table's header. One that is given twice is refused."""
-    if len(header) > MOST_COLUMNS:
-        raise CooptuneError(f"{path} is over the limit of {MOST_COLUMNS:,} columns. Keep fewer.")
-    names = [name.strip().casefold() for name in header if name.strip()]
-    if repeated := [name for name, uses in Counter(names).items() if uses > 1]:
-        raise CooptuneError(f"{path} has two columns named '{repeated.pop()}'. Rename one.")
-    return names
+            yield SourceRow(number, dict(zip(header, cells, strict=False)))
 
 
 def _find_header(lines: list[str], table: Table) -> tuple[int, str]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from cooptune._core.errors import CooptuneError
 from cooptune.traces.episode import Episode
-from cooptune.traces.importers.formats import Row, Table
+from cooptune.traces.importers.rows import SourceRow, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +26,8 @@ class RowsSource:
     def fingerprint(self) -> str:
         return hashlib.sha256("\n".join(self.lines).encode()).hexdigest()
 
-    def rows(self, table: Table) -> Iterator[Row]:
-        return (Row(number, line, "row") for number, line in enumerate(self.lines, 1))
+    def rows(self, table: Table) -> Iterator[SourceRow]:
+        return (SourceRow(number, line, "row") for number, line in enumerate(self.lines, 1))
 
 
 def names_and_rows(given: Any) -> list[str | PathLike[str] | RowsSource]:

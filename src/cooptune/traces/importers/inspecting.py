@@ -8,8 +8,8 @@ from itertools import islice
 from cooptune.traces.endings import is_finished
 from cooptune.traces.importers.advice import fields_found
 from cooptune.traces.importers.config import ReadConfig
-from cooptune.traces.importers.formats import Fault, Row
 from cooptune.traces.importers.readers import TraceFiles
+from cooptune.traces.importers.rows import Fault, SourceRow
 from cooptune.traces.importers.sources import NameOrRows, Source
 from cooptune.traces.record import Trace
 
@@ -47,7 +47,7 @@ def inspection(names: Sequence[NameOrRows], config: ReadConfig, rows: int) -> It
     yield from files.account(notes, left_out)
 
 
-def _columns(files: TraceFiles, source: Source, row: Row) -> Iterator[str]:
+def _columns(files: TraceFiles, source: Source, row: SourceRow) -> Iterator[str]:
     with suppress(Fault):  # The row's own lines say so.
         for saved, usual in zip(row.records()[:1], files.records(row), strict=False):
             yield f"{source}. {fields_found(saved)}"

@@ -7,9 +7,10 @@ from typing import Any
 
 from cooptune._core.errors import CooptuneError
 from cooptune.traces.importers.config import JoinConfig
-from cooptune.traces.importers.formats import Fault, Table, file_rows
+from cooptune.traces.importers.formats import file_rows
 from cooptune.traces.importers.move_words import as_key
 from cooptune.traces.importers.paths import ABSENT, plain_name, value_at
+from cooptune.traces.importers.rows import Fault, Table
 
 log = logging.getLogger(__name__)
 

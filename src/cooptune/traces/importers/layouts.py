@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from cooptune.traces.importers.chats import ending_of, is_chat
-from cooptune.traces.importers.formats import Fault
 from cooptune.traces.importers.paths import ABSENT, parsed, value_at
+from cooptune.traces.importers.rows import Fault
 
 Fields = dict[str, Any]
 

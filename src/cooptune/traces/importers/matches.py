@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any
 
-from cooptune.traces.importers.formats import Fault
 from cooptune.traces.importers.move_words import plain_number
+from cooptune.traces.importers.rows import Fault
 from cooptune.traces.record import Trace
 
 LONGEST_HISTORY = 1000

@@ -8,8 +8,8 @@ from typing import Any
 
 from cooptune.games.game import Game
 from cooptune.games.labels import Labelling
-from cooptune.traces.importers.formats import Fault
 from cooptune.traces.importers.paths import parsed, plain_name
+from cooptune.traces.importers.rows import Fault
 from cooptune.traces.moves import read_move
 from cooptune.traces.record import ImportedTrace
 from cooptune.traces.thinking import without_end_tokens, without_thinking

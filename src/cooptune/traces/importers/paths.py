@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from cooptune.traces.importers.formats import Fault
+from cooptune.traces.importers.rows import Fault
 
 ABSENT: Any = object()
 """What `value_at` gives for a path that leads nowhere. None is a value."""

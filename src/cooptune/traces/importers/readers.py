@@ -17,10 +17,11 @@ from cooptune.traces.importers.cells import UNJOINED, Cells, element_id
 from cooptune.traces.importers.chats import is_chat
 from cooptune.traces.importers.columns import UNKNOWN_SCALE, Columns, Entry
 from cooptune.traces.importers.config import ReadConfig
-from cooptune.traces.importers.formats import Fault, Row, Table, file_rows, records_in
+from cooptune.traces.importers.formats import file_rows
 from cooptune.traces.importers.layouts import LEFT_OUT, SAMPLE, batch_prompt, in_usual_columns
 from cooptune.traces.importers.limits import MAX_RECORD, too_large
 from cooptune.traces.importers.matches import Moves, Numbering, Returns
+from cooptune.traces.importers.rows import Fault, SourceRow, Table, records_in
 from cooptune.traces.importers.sources import (
     NameOrRows,
     Source,
@@ -78,7 +79,7 @@ class TraceFiles:
         first_steps = {path.split(".")[0] for path in paths if "." in path}
         return Table(self.columns.is_header, notes.append, self._config.encoding, first_steps)
 
-    def rows(self, notes: list[str]) -> Iterator[tuple[Source, Row]]:
+    def rows(self, notes: list[str]) -> Iterator[tuple[Source, SourceRow]]:
         """Every row of every source. `notes` gets what a file's reader passed over."""
         for source in self.sources:
             read = 0
@@ -105,7 +106,7 @@ class TraceFiles:
                     raise CooptuneError(f"{name}, {row.unit} {row.number}: {fault}.") from None
         return prompts
 
-    def records(self, row: Row) -> list[dict[str, Any]]:
+    def records(self, row: SourceRow) -> list[dict[str, Any]]:
         """The row's objects, with a known tool's layout put into the usual columns."""
         content, is_named = row.parsed(), self.columns.names_the_response
         if is_chat(content) and not is_named:
@@ -116,7 +117,7 @@ class TraceFiles:
             for usual in in_usual_columns(record, self._requests, splits_chats=not is_named)
         ]
 
-    def _entries(self, source: Source, row: Row, left_out: Counter[str]) -> Iterator[Entry]:
+    def _entries(self, source: Source, row: SourceRow, left_out: Counter[str]) -> Iterator[Entry]:
         """Every player's part of a row, wanted or not, as the log numbers it."""
         records = self.records(row)
         for place, record in enumerate(records, 1):
@@ -184,7 +185,7 @@ class TraceFiles:
             trace.history = moves.before(trace.match, trace.round, game.players, length)
 
     def traces_in(
-        self, source: Source, row: Row, left_out: Counter[str]
+        self, source: Source, row: SourceRow, left_out: Counter[str]
     ) -> Iterator[ImportedTrace | Fault]:
         """The traces of one row, with a `Fault` in the place of each that cannot be read."""
         try:
@@ -200,7 +201,7 @@ class TraceFiles:
             yield fault
 
     def _traces_of(
-        self, source: Source, row: Row, entry: Entry, left_out: Counter[str]
+        self, source: Source, row: SourceRow, entry: Entry, left_out: Counter[str]
     ) -> Iterator[ImportedTrace]:
         for trace in self.columns.traces(self._renumbered(source, entry), left_out):
             if len(trace.response) + len(trace.prompt or "") > MAX_RECORD:
@@ -213,7 +214,7 @@ class TraceFiles:
                 left_out["traces of other models"] += 1
 
     def _check_columns(
-        self, source: Source, row: Row, record: dict[str, Any], cells: Cells
+        self, source: Source, row: SourceRow, record: dict[str, Any], cells: Cells
     ) -> None:
         """A column is wrong only if no row of the source has it."""
         if source not in self._complaints:

@@ -15,14 +15,13 @@ from cooptune._core.storage.folder import MANIFEST, Manifest
 from cooptune.games.game import Game
 from cooptune.games.loading import bundled_games
 from cooptune.traces.importers._compat import dataset_fingerprint
-from cooptune.traces.importers.formats import SUFFIXES, Row, Table, file_rows, suffix_of
+from cooptune.traces.importers.formats import SUFFIXES, file_rows, suffix_of
 from cooptune.traces.importers.in_memory import RowsSource
+from cooptune.traces.importers.rows import SourceRow, Table
 from cooptune.traces.log import TRACES
 
 STARTER, ONE_TABLE = "starter", "one-table"
 BUNDLED = {STARTER: DATA / "starter.jsonl.gz", ONE_TABLE: DATA / "one-table.jsonl"}
-ONE_TABLE_FILES = {BUNDLED[ONE_TABLE].name, "starter-traces.jsonl"}
-"""Its names in manifests. Up to format version 2, it was `starter`."""
 HUB_PREFIX = "hf:"
 FOUND_IN_FOLDERS = tuple(suffix for suffix in SUFFIXES if suffix != ".xlsx")
 """A workbook among logs is more often their analysis than more of them."""
@@ -44,7 +43,7 @@ class FileSource:
     def fingerprint(self) -> str:
         return sha256(self.path)
 
-    def rows(self, table: Table) -> Iterator[Row]:
+    def rows(self, table: Table) -> Iterator[SourceRow]:
         return file_rows(self.path, table)
 
 
@@ -80,9 +79,9 @@ class DatasetSource:
     def fingerprint(self) -> str:
         return " ".join(map(dataset_fingerprint, self._splits))
 
-    def rows(self, table: Table) -> Iterator[Row]:
+    def rows(self, table: Table) -> Iterator[SourceRow]:
         records = (record for split in self._splits for record in split)
-        return (Row(number, record, "row") for number, record in enumerate(records, 1))
+        return (SourceRow(number, record, "row") for number, record in enumerate(records, 1))
 
 
 Source = FileSource | DatasetSource | RowsSource

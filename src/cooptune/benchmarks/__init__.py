@@ -1,1 +1,0 @@
-"""Tests of a model outside the games: its other skills, and its use of memories."""

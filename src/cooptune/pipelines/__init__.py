@@ -1,1 +1,0 @@
-"""Chains of stages: an evaluation, a recipe and a study."""

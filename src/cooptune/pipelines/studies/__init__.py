@@ -1,1 +1,0 @@
-"""Experiments: arms to play, and adapters to train for them first."""
