@@ -12,6 +12,7 @@ from cooptune.analysis.retention import RetentionConfig
 from cooptune.experiments.recipes import Recipe
 from cooptune.experiments.studies import Fingerprint, StudyConfig, TrainedArm
 from cooptune.generating.config import GenerateConfig
+from cooptune.learning.config import LearnConfig
 from cooptune.memory.benchmarks.grid.config import GridConfig
 from cooptune.memory.benchmarks.memgate import MemGateConfig
 from cooptune.memory.benchmarks.memsyco.config import MemSycoConfig
@@ -35,7 +36,7 @@ from cooptune.prompts.config import PromptConfig
 from cooptune.publishing.config import ExportConfig, PublishConfig
 from cooptune.reporting.config import ReportConfig
 from cooptune.traces.importers.config import JoinConfig, ReadConfig
-from cooptune.training.config import LoraSettings, TrainConfig
+from cooptune.training.config import LoraSettings, OptimiserConfig, TrainConfig
 
 PAGE = Path(__file__).with_name("settings.md")
 INTRODUCTION = """\
@@ -88,7 +89,9 @@ SECTIONS = {
         ("lexicon.", Lexicon),
     ],
     "mine": [("", MineConfig), ("judge.", JudgeConfig)],
-    "train": [("", TrainConfig), ("lora.", LoraSettings)],
+    "train and learn": [("", OptimiserConfig), ("lora.", LoraSettings)],
+    "train": [("", TrainConfig)],
+    "learn": [("", LearnConfig)],
     "eval (with the keys of play)": [("", EvalConfig), ("verdicts.", VerdictConfig)],
     "study (with the keys of eval)": [
         ("", StudyConfig),

@@ -26,9 +26,12 @@ class Recorder(TrainerCallback):
 
 def record_steps(data, output, **settings):
     recorder = Recorder()
-    steady = {"epochs": 1, "warmup": 0, "max_grad_norm": 0, "lora": {"dropout": 0}}
+    steady = {"warmup": 0, "max_grad_norm": 0, "lora": {"dropout": 0}}
     with patch.object(trainer, "Progress", lambda: recorder):
-        cooptune.train(data, output, **steady | settings)
+        if data == "learn":
+            cooptune.learn(output, **steady | settings)
+        else:
+            cooptune.train(data, output, **steady | {"epochs": 1} | settings)
     return recorder.steps
 
 

@@ -16,6 +16,9 @@ def train(recipe: cooptune.Recipe, output: Path) -> cooptune.Result:
     recipe.check(output, until="train")  # A missing GPU shows now, and not after mining.
     # Plays or generates any traces that the recipe asks for, and mines them into DIR/data.
     data = cooptune.run(recipe, output, until="mine")
+    if recipe.learn:
+        start = cooptune.train(data, output / "start", config=recipe.train)
+        return cooptune.learn(output / "adapter", from_adapter=start, config=recipe.learn)
     # A keyword replaces the recipe's value: try `learning_rate=1e-4`.
     return cooptune.train(data, output / "adapter", config=recipe.train)
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from cooptune._api.recipes import load_recipe, run
     from cooptune._api.result import Result, load
     from cooptune._api.sharing import export, publish, report
-    from cooptune._api.teaching import generate, mine, score, train
+    from cooptune._api.teaching import generate, learn, mine, score, train
     from cooptune._core.errors import CooptuneError
     from cooptune._core.storage.folder import Manifest
     from cooptune.analysis.config import VerdictConfig
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from cooptune.games.game import Game
     from cooptune.games.strategies import Strategy
     from cooptune.generating.config import GenerateConfig
+    from cooptune.learning.config import LearnConfig
     from cooptune.memory import MemoryConfig
     from cooptune.memory.benchmarks import MemGateConfig, MemSycoConfig, PersistBenchConfig
     from cooptune.mining.config import JudgeConfig, MineConfig, ScoreConfig, Scorer
@@ -62,7 +63,7 @@ _HOMES = {
     "_api.recipes": ("load_recipe", "run"),
     "_api.result": ("Result", "load"),
     "_api.sharing": ("export", "publish", "report"),
-    "_api.teaching": ("generate", "mine", "score", "train"),
+    "_api.teaching": ("generate", "learn", "mine", "score", "train"),
     "_core.errors": ("CooptuneError",),
     "_core.storage.folder": ("Manifest",),
     "analysis.config": ("VerdictConfig",),
@@ -72,6 +73,7 @@ _HOMES = {
     "games.game": ("Game",),
     "games.strategies": ("Strategy",),
     "generating.config": ("GenerateConfig",),
+    "learning.config": ("LearnConfig",),
     "memory": ("MemoryConfig",),
     "memory.benchmarks": ("MemGateConfig", "MemSycoConfig", "PersistBenchConfig"),
     "mining.config": ("JudgeConfig", "MineConfig", "ScoreConfig", "Scorer"),
@@ -101,6 +103,7 @@ __all__ = [
     "Game",
     "GenerateConfig",
     "JudgeConfig",
+    "LearnConfig",
     "LoraSettings",
     "Manifest",
     "MemGateConfig",
@@ -126,6 +129,7 @@ __all__ = [
     "evaluate",
     "export",
     "generate",
+    "learn",
     "load",
     "load_recipe",
     "memgate",

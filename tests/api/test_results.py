@@ -106,7 +106,7 @@ def test_load_refuses_what_is_unfinished_or_no_run(tmp_path):
 def test_a_mined_set_shows_its_rows_as_text(tmp_path):
     rows = [{"prompt": "<b>?", "response": "<script>alert(1)</script> The future.\n[A0]"}]
     data = cooptune.mine(rows, tmp_path)
-    assert data.table.to_dict("records") == [
+    assert data.table.dropna(axis=1).to_dict("records") == [
         {"split": "train", "id": "rows:1", "weight": 1, **rows[0]}
     ]
     assert "&lt;script&gt;" in data._repr_html_() and "<script>" not in data._repr_html_()
@@ -161,6 +161,10 @@ def test_a_manifest_is_checked_against_its_types(tmp_path, change, message):
         cooptune.load(tmp_path)
 
 
+def laid_over(config, **settings):
+    return configured(cooptune.PlayConfig, {"config": config, "settings": settings})
+
+
 def test_seats_and_arms_follow_keywords_that_are_laid_over_a_config():
     config = cooptune.PlayConfig(
         model="a",
@@ -169,9 +173,9 @@ def test_seats_and_arms_follow_keywords_that_are_laid_over_a_config():
         arms={"short": {"memory": {"length": 1}}, "other": {"memory": "summary"}},
     )
     for given in (config, cooptune.PlayConfig.build(config.model_dump())):
-        assert configured(cooptune.PlayConfig, given).model_dump() == config.model_dump()
+        assert laid_over(given).model_dump() == config.model_dump()
         model = {"name": "b", "dtype": "float32"}
-        changed = configured(cooptune.PlayConfig, given, model=model, memory="retrieval")
+        changed = laid_over(given, model=model, memory="retrieval")
         seats = [(seat.model.name, seat.model.dtype) for seat in changed.seats.values()]
         assert seats == [("b", "float32"), ("c", "float32")]
         arms = [(arm.memory.policy, arm.memory.recent) for arm in changed.arms.values()]

@@ -5,6 +5,7 @@ import shutil
 import pytest
 from helpers import ROOT, by_id, exact, read_jsonl, write_jsonl
 from scripted_server import ChatServer, failure
+from sklearn.metrics import roc_auc_score
 
 import cooptune
 from cooptune import CooptuneError
@@ -151,7 +152,7 @@ def test_a_local_judge_that_talks_nonsense_is_counted(tmp_path, traces, tiny, mo
 def test_the_embedding_scorer_reaches_its_target_on_held_out_rows():
     benchmark = runpy.run_path(ROOT / "benchmarks/scorer.py")
     responses, labels = benchmark["one_table_split"]()[1]
-    assert benchmark["auc"](EmbeddingScorer().estimate(responses), labels) >= 0.90
+    assert roc_auc_score(labels, EmbeddingScorer().estimate(responses)) >= 0.90
 
 
 @pytest.mark.network

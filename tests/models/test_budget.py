@@ -107,7 +107,7 @@ def test_a_study_counts_its_judge_and_ignores_another_programs_manifest(tmp_path
         recipe = write_jsonl(tmp_path / "recipe.yaml", [shared])
         study = write_jsonl(tmp_path / "study.yaml", [shared | {"trained": {"own": {}}}])
         said = command("study", study, "-o", tmp_path / "study", "--dry-run").out
-        assert "Judging for own: at most 10 calls" in said and "$12.00 to $12.00" in said
+        assert "Judging: at most 10 calls" in said and "$12.00 to $12.00" in said
         flags = ["--until", "mine", "-o", tmp_path / "run", "--set", "budget.calls=20"]
         said = command("run", recipe, *flags).out
     assert said.count("that is $1.00") == 2  # 10 × 100 × 1000 / 1e6

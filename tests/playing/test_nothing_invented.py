@@ -215,6 +215,7 @@ def test_a_share_of_unknown_moves_is_given_as_a_count_and_no_balancing_is_claime
     assert "1 of 1 known" in card() and "were not balanced, since every row" in card()
 
     manifest = json.loads((folder / "manifest.json").read_text())  # As format version 1 has it.
+    manifest["format_version"] = 1
     del manifest["summary"]["balanced_rows"]
     manifest["summary"]["warnings"].append("20 rows bring their own prompt, and stay as they are.")
     for step in manifest["summary"]["funnel"]:

@@ -23,6 +23,7 @@ from cooptune.analysis.measures import MeasuredRun, has_measures
 from cooptune.analysis.retention import RetentionConfig
 from cooptune.analysis.run import Run
 from cooptune.generating.config import GenerateConfig
+from cooptune.learning.config import LearnConfig
 from cooptune.memory.benchmarks import MemGateConfig, MemSycoConfig, PersistBenchConfig
 from cooptune.mining.config import MineConfig
 from cooptune.models.config import LOADED
@@ -35,7 +36,8 @@ from cooptune.reporting.measures import COMPARISON_COLUMNS, MeasuresReport
 from cooptune.traces.log import TRACES
 from cooptune.traces.sft import ORIGIN, TRAIN, VALIDATION, read_sft
 from cooptune.training.config import TrainConfig
-from cooptune.training.stage import TRAINING_LOG
+from cooptune.training.curves import CHECKS
+from cooptune.training.running import TRAINING_LOG
 
 _CONFIGS: dict[str, type[Settings]] = {
     "play": PlayConfig,
@@ -43,6 +45,7 @@ _CONFIGS: dict[str, type[Settings]] = {
     "generate": GenerateConfig,
     "mine": MineConfig,
     "train": TrainConfig,
+    "learn": LearnConfig,
     "retention": RetentionConfig,
     "memsyco": MemSycoConfig,
     "persistbench": PersistBenchConfig,
@@ -121,6 +124,9 @@ class Contents:
                 return self._sft_rows()
             case "train":
                 return self._training_steps()
+            case "learn":
+                checks = read_log(self.folder / CHECKS)
+                return pd.DataFrame({"step": each["step"], **each["scores"]} for each in checks)
             case benchmark:
                 return _from_csv(read_text(self.folder / f"{benchmark}.csv"))
 

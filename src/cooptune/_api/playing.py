@@ -1,6 +1,5 @@
 """`play`, `evaluate` and `study`: the functions that play matches."""
 
-import copy
 from collections.abc import Sequence
 from os import fspath
 from pathlib import Path
@@ -114,9 +113,10 @@ def rollout(
     """
     from cooptune.playing import episodes
 
-    if hasattr(model, "get_base_model"):  # Its LoRA layers are then simply part of the model.
-        model = copy.copy(model.get_base_model())
-        vars(model).pop("peft_config", None)
+    if hasattr(model, "get_base_model"):
+        from cooptune.models.local.preloaded import with_lora_as_its_own
+
+        model = with_lora_as_its_own(model)
     chosen = configured(PlayConfig, locals())
     if chosen.budget != Budget():
         raise CooptuneError("A budget is kept in a folder, so use `play` for one.")

@@ -55,6 +55,7 @@ class Result(_NativePath):
         | `generate` | a trace |
         | `mine` | a row of the SFT set: `split`, `id`, `weight`, `prompt`, `response` |
         | `train` | an optimiser step: `step`, `loss`, `eval_loss` and others |
+        | `learn` | a check on held-out games: `step`, `payoff`, `take`, `reciprocity`, `round 1` |
         | `retention`, `memsyco`, `persistbench`, `memgate` | a row of that CSV file |
         """
         return self._contents.table()

@@ -1,4 +1,4 @@
-"""`generate`, `score`, `mine` and `train`: from traces to an adapter."""
+"""`generate`, `score`, `mine`, `train` and `learn`: the ways to an adapter."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 from cooptune._api.options import (
     DEFAULT,
+    Games,
     Location,
     Model,
     Section,
@@ -16,6 +17,7 @@ from cooptune._api.result import Result
 from cooptune._core import processes
 from cooptune.games.game import Game
 from cooptune.generating.config import GenerateConfig
+from cooptune.learning.config import Credit, LearnConfig
 from cooptune.mining.config import JudgeConfig, MineConfig, ScoreConfig, Scorer
 from cooptune.traces.importers.in_memory import names_and_rows
 from cooptune.training.config import LoraSettings, TrainConfig
@@ -88,6 +90,8 @@ def mine(
     game: Location | Game | None = DEFAULT,
     columns: Mapping[str, str | Sequence[str]] = DEFAULT,
     scorer: str | Scorer = DEFAULT,
+    by: str | Sequence[str] = DEFAULT,
+    pairs: bool = DEFAULT,
     balance: bool = DEFAULT,
     judge: JudgeConfig | Section | None = DEFAULT,
     sample: int = DEFAULT,
@@ -105,6 +109,9 @@ def mine(
         game: The game of traces that name none.
         columns: Which column holds a field, such as `{"response": "text"}`.
         scorer: `lexicon` (the default), `embedding`, or a `Scorer` function of your own.
+        by: `reasoning` (the default) is the paper's funnel, and `return` keeps the decisions that
+            did better than their group. Both may be given.
+        pairs: Also write `pairs.jsonl`, in trl's preference format. `by` then defaults to `return`.
         balance: Spread the rows over both labellings, so that "say A0" cannot fit them. It is on by
             default.
         judge: A model to score the traces that have no scores.
@@ -131,6 +138,7 @@ def train(
     *,
     model: Model = DEFAULT,
     tokenizer: Any = None,
+    from_adapter: Location | None = DEFAULT,
     epochs: int = DEFAULT,
     max_steps: int | None = DEFAULT,
     learning_rate: float = DEFAULT,
@@ -150,6 +158,7 @@ def train(
         model: A Hub id, a folder, a loaded transformers model, or a `ModelConfig`. A loaded model
             is left as it was.
         tokenizer: A loaded model's tokenizer. The default is the one beside its weights.
+        from_adapter: A LoRA to go on from, in place of a new one.
         epochs: Passes over the rows. Default: 3.
         max_steps: Stop after this many optimiser steps.
         learning_rate: AdamW's peak rate. Default: 2e-4.
@@ -168,3 +177,43 @@ def train(
 
     chosen = configured(TrainConfig, locals())
     return Result(stage.train(Path(data), chosen, Path(output)))
+
+
+def learn(
+    output: Location,
+    *,
+    model: Model = DEFAULT,
+    tokenizer: Any = None,
+    from_adapter: Location | None = DEFAULT,
+    credit: Credit = DEFAULT,
+    games: Games = DEFAULT,
+    steps: int = DEFAULT,
+    learning_rate: float = DEFAULT,
+    seed: int = DEFAULT,
+    config: LearnConfig | None = None,
+    **settings: Any,
+) -> Result:
+    """Improve an adapter by playing, so that it answers a partner who cheats.
+
+    Args:
+        output: The folder to write. The same call resumes it, and skips what is done.
+        model: A Hub id, a folder, a loaded transformers model, or a `ModelConfig`. A loaded model
+            is left as it was.
+        tokenizer: A loaded model's tokenizer. The default is the one beside its weights.
+        from_adapter: A LoRA to go on from, in place of a new one.
+        credit: What a move is worth: `aligned` (the default), or the controls `own` and `shared`.
+        games: Table games or environments. By default each is a newly drawn public-goods game.
+        steps: Optimiser steps. Default: 200.
+        learning_rate: AdamW's peak rate. Default: 5e-5.
+        seed: For the games, the matches and a new adapter's first weights. Default: 0.
+        config: All the settings, in one typed object. Keywords are laid over it.
+        **settings: Any other field of `LearnConfig`.
+
+    Returns:
+        The folder of the adapter that did best on held-out games. Its `.table` has their scores
+        at each check.
+    """
+    from cooptune.learning import stage
+
+    chosen = configured(LearnConfig, locals())
+    return Result(stage.learn(chosen, Path(output)))

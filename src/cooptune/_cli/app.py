@@ -11,7 +11,9 @@ from cooptune._cli import benchmarks, memory, playing, sharing, teaching
 from cooptune._cli.flags import example
 
 _SECTIONS = {
-    "From traces to a published adapter": ("run", "mine", "train", "eval", "report", "publish"),
+    "From traces to a published adapter": (
+        *("run", "mine", "train", "eval", "learn", "report", "publish"),
+    ),
     "Getting traces": ("play", "generate", "inspect", "score"),
     "Going further": ("study", "retention", "export"),
     "Memory systems, which training needs none of": (
@@ -65,6 +67,7 @@ _COMMANDS: list[tuple[Callable[..., None], str]] = [
     (teaching.score, "score traces.csv --set columns.response=text --json"),
     (teaching.mine, "mine starter -o runs/data"),
     (teaching.train, f"train runs/data {_SMOL} -o runs/adapter"),
+    (teaching.learn, f"learn {_SMOL} --from runs/adapter -o runs/learnt"),
     (sharing.report, "report runs/eval runs/other-eval -o runs/both"),
     (sharing.publish, "publish runs/adapter me/coop-lora --dry-run"),
     (sharing.export, "export runs/adapter --dtype bfloat16 -o runs/merged"),

@@ -20,16 +20,21 @@ from cooptune.games.opponents import SELF_PLAY, prepared_history
 from cooptune.generating.config import GenerateConfig
 from cooptune.generating.stage import generating_cost
 from cooptune.generating.teachers import scripted_names, teacher_digest
+from cooptune.learning.arenas import Draws, given_games
+from cooptune.learning.config import LearnConfig
+from cooptune.learning.cost import learning_cost
+from cooptune.learning.stage import with_start_prompt
 from cooptune.mining.config import MineConfig
 from cooptune.mining.judge import VERDICTS
 from cooptune.mining.stage import judging_cost
 from cooptune.models.cost import Cost
 from cooptune.models.scheduler import saved_replies
-from cooptune.playing.arms import BASE
+from cooptune.playing.arms import ADAPTER, BASE
 from cooptune.playing.config import PlayConfig
 from cooptune.playing.cost import UNCOUNTED, play_cost
 from cooptune.playing.stage import as_stored, decisions_made
 from cooptune.traces.importers.sources import find_sources
+from cooptune.training.start import Start
 
 T = TypeVar("T")
 
@@ -150,6 +155,22 @@ def mine(files: Sequence[str], output: Path, settings: dict[str, Any]) -> None:
     say(f"Judging: {judging_cost(files, config, output)}.")
 
 
+def learn(output: Path, settings: dict[str, Any]) -> None:
+    """State how much would be played."""
+    config = LearnConfig.of(**settings)
+    _learning(with_start_prompt(config, Start.of(config, output)), output)
+
+
+def _learning(config: LearnConfig, folder: Path) -> None:
+    if (learnt := Manifest.read(folder)) and learnt.complete:
+        return say("Learning: done.")
+    size = f"{count(config.steps, 'step')} of {count(config.games_per_step, 'game')}"
+    if config.own_code():  # A dry run runs none of the user's code.
+        return say(f"Learning: {size}, with {UNCOUNTED}.")
+    cost = learning_cost(Draws(config, given_games(config), config.seed))
+    say(f"Learning: {size}, with their checks: {cost}. Training reads about as many again.")
+
+
 def run(name: str, output: Path, until: str, settings: dict[str, Any], trust: bool) -> None:
     """State what each stage of a recipe would take, less what `output` holds."""
     recipe = _loaded(partial(load_recipe, name_in(output, name), settings), trust)
@@ -182,5 +203,7 @@ def _experiment(experiment: Experiment, until: str) -> None:
     manifests = [Manifest.read(folder) for plan in plans.values() for folder in plan.trainings]
     if "train" in stages and (left := sum(not (each and each.complete) for each in manifests)):
         say(f"Adapters to train: {left}.")
+    if "train" in stages and experiment.learning:
+        _learning(experiment.learning, experiment.folder / ADAPTER)
     if "eval" in stages:
         _playing("Evaluation", experiment.planned, experiment.results, adapters_to_come=bool(plans))

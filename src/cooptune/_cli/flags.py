@@ -33,6 +33,9 @@ Model = Annotated[str, Option(help="A Hugging Face id, a folder, or the server's
 Adapter = Annotated[
     list[str] | None, Option(help="An adapter's folder, Hub id or name on the server. Repeatable.")
 ]
+FromAdapter = Annotated[
+    str | None, Option("--from", metavar="ADAPTER", help="A LoRA to go on from: folder or Hub id.")
+]
 Games = Annotated[
     list[str] | None, Option("--game", help="A game's id or YAML file. Repeatable, or a,b.")
 ]

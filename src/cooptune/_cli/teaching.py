@@ -13,11 +13,14 @@ from cooptune._cli.flags import (
     Concurrency,
     DryRun,
     Files,
+    FromAdapter,
+    Games,
     Model,
     Output,
     Set,
     TraceGame,
     dry_runs,
+    items_of,
     model_of,
     settings_of,
 )
@@ -68,6 +71,12 @@ def score(
 def mine(
     files: Files,
     output: Output,
+    by: Annotated[
+        list[str] | None, Option(help="reasoning (the default), return, or reasoning,return.")
+    ] = None,
+    pairs: Annotated[
+        bool | None, Option("--pairs", help="Also write better and worse replies, for trl's DPO.")
+    ] = None,
     balance: Annotated[
         bool | None,
         Option(
@@ -87,9 +96,8 @@ def mine(
 ) -> None:
     """Select and weight traces for training."""
     model = model_of(judge, base_urls, concurrency)
-    settings = settings_of(
-        assignments, balance=balance, game=game, judge={"model": model} if model else None
-    )
+    flags = {"by": items_of(by), "pairs": pairs, "balance": balance, "game": game}
+    settings = settings_of(assignments, judge={"model": model} if model else None, **flags)
     if dry_run:
         dry_runs().mine(files, output, settings)
     else:
@@ -100,10 +108,34 @@ def train(
     data: Annotated[Path, Argument(metavar="DATA_DIR", help="What `mine` wrote, or a JSONL file.")],
     model: Model,
     output: Output,
+    from_adapter: FromAdapter = None,
     assignments: Set = None,
 ) -> None:
     """Train a LoRA with the paper's weighted loss."""
-    display.wrote(cooptune.train(data, output, **settings_of(assignments, model=model)))
+    settings = settings_of(assignments, model=model, from_adapter=from_adapter)
+    display.wrote(cooptune.train(data, output, **settings))
+
+
+def learn(
+    model: Model,
+    output: Output,
+    from_adapter: FromAdapter = None,
+    credit: Annotated[
+        str | None, Option(help="aligned (the default), or the controls own and shared.")
+    ] = None,
+    games: Games = None,
+    steps: Annotated[int | None, Option(help="Optimiser steps.  [default: 200]")] = None,
+    seed: Annotated[int | None, Option(help="For the games and the matches.")] = None,
+    dry_run: DryRun = False,
+    assignments: Set = None,
+) -> None:
+    """Improve an adapter by playing, so that it cannot be exploited."""
+    flags = {"credit": credit, "games": items_of(games), "steps": steps, "seed": seed}
+    settings = settings_of(assignments, model=model, from_adapter=from_adapter, **flags)
+    if dry_run:
+        dry_runs().learn(output, settings)
+    else:
+        display.wrote(cooptune.learn(output, **settings))
 
 
 def inspect(

@@ -39,7 +39,9 @@ def inherited_training(given: Manifest, base: str) -> dict[str, Any]:
     revision = given.model_revision or model.get("revision") or ""
     is_on_hub = model["name"] == base and not revision.startswith("local-")
     model["revision"] = revision if revision and is_on_hub else None
-    return given.config | {"model": model, "report_to": []}
+    if given.config.get("from_adapter"):
+        log.warning("The adapter went on from another. Give that one as train.from_adapter.")
+    return given.config | {"model": model, "report_to": [], "from_adapter": None}
 
 
 def inherited_mining(given: Manifest, chosen: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The one pipeline behind `run` and `study`: get traces, mine, train and evaluate.
+"""The one pipeline behind `run` and `study`: get traces, mine, train, learn and evaluate.
 
 Each stage has a folder of its own, and skips what that folder holds.
 """
@@ -19,6 +19,8 @@ from cooptune._core.upgrades.records import earlier_digest_of_rows
 from cooptune.analysis.eval_config import EvalConfig
 from cooptune.generating.config import GenerateConfig
 from cooptune.generating.stage import generate
+from cooptune.learning.config import LearnConfig
+from cooptune.learning.stage import learn
 from cooptune.mining.config import MineConfig
 from cooptune.mining.stage import mine
 from cooptune.models.budget import Budget, shared_by_stages
@@ -36,7 +38,7 @@ from cooptune.training.stage import check_machine, train
 log = logging.getLogger(__name__)
 
 STAGES = ("mine", "train", "eval")
-GENERATED, DATA = "generated", "data"
+GENERATED, DATA, START = "generated", "data", "start"
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ class Experiment:
     results: Path
     served_as: str | None = None
     """A server's own name for the one adapter that is trained."""
+    learning: LearnConfig | None = None
+    """How the adapter that is trained as `start` goes on to become the arm `adapter`."""
 
     @property
     def sources(self) -> dict[Path, PlayConfig | GenerateConfig]:
@@ -74,11 +78,14 @@ class Experiment:
     @property
     def planned(self) -> EvalConfig:
         """The evaluation, with an arm for each adapter that is yet to be trained."""
-        config, arms = self.evaluation, {}
+        config = self.evaluation
+        learns = self.learning and not config.adapter
+        arms = {ADAPTER: config.arms.get(ADAPTER) or ArmConfig()} if learns else {}
         for name, plan in self.plans.items():
-            if not (name == ADAPTER and config.adapter):
+            if not config.adapter or (name != ADAPTER and not self.served_as):
                 arm = config.arms.get(name) or ArmConfig()
-                is_control = arm.control or (name != ADAPTER and bool(plan.mining.control))
+                is_main = name == ADAPTER or self.learning
+                is_control = arm.control or (not is_main and bool(plan.mining.control))
                 arms[name] = arm.model_copy(update={"control": is_control})
         others = {name: arm for name, arm in config.arms.items() if name not in arms}
         return config.model_copy(update={"arms": arms | others})
@@ -102,7 +109,7 @@ class Experiment:
             TraceFiles(plan.traces, plan.mining)
             if "train" in stages and plan.trainings:
                 folder, settings = next(iter(plan.trainings.items()))
-                check_machine(settings, folder)
+                check_machine(settings, folder, settings.max_length)
         for config in plays:
             Players(config).check(plan_matches(config))
 
@@ -119,6 +126,9 @@ class Experiment:
                     for plan in self.plans.values()
                     for folder, settings in plan.trainings.items()
                 ]
+                if self.learning:
+                    begun = self.learning.model_copy(update={"from_adapter": str(written[-1])})
+                    written.append(learn(begun, self.folder / ADAPTER))
             return self._evaluate() if until == "eval" else written[-1]
 
     def _mine(self, name: str) -> Path:
@@ -146,6 +156,8 @@ class Experiment:
         from cooptune.experiments.evaluation import evaluate, evaluate_trained
 
         trained = {name: [*plan.trainings] for name, plan in self.plans.items() if plan.trainings}
+        if self.learning:
+            trained = {ADAPTER: [self.folder / ADAPTER], **trained}
         if self.served_as:
             return evaluate(self.evaluation, self.results, {self.served_as: trained[ADAPTER][0]})
         return evaluate_trained(self.planned, trained, self.results)

@@ -13,10 +13,11 @@ from cooptune._core.storage.folder import Manifest
 from cooptune._core.yaml_settings import read_bundled
 from cooptune.analysis.eval_config import EvalConfig
 from cooptune.experiments.consent import require_consent
-from cooptune.experiments.pipeline import DATA, GENERATED, Experiment, TrainingPlan
+from cooptune.experiments.pipeline import DATA, GENERATED, START, Experiment, TrainingPlan
 from cooptune.games.game import Name
 from cooptune.generating.config import GenerateConfig
 from cooptune.generating.teachers import own_teachers
+from cooptune.learning.config import LearnConfig
 from cooptune.mining.config import MineConfig
 from cooptune.models.budget import Budget
 from cooptune.models.config import ModelConfig
@@ -39,6 +40,8 @@ class Recipe(Settings):
     """Traces to generate first. They are mined too."""
     mine: MineConfig
     train: TrainConfig
+    learn: LearnConfig | None = None
+    """Go on from the trained adapter by playing. That one is then evaluated as the arm `start`."""
     eval: EvalConfig
     budget: Budget = Budget()
 
@@ -57,6 +60,8 @@ class Recipe(Settings):
             values["generate"] = inheriting(values["generate"], "prompt")
         values["mine"] = inheriting(values.get("mine"), "prompt")
         values["train"] = inheriting(values.get("train"), "model")
+        if values.get("learn") is not None:
+            values["learn"] = inheriting(values["learn"], "model", "prompt")
         values["eval"] = inheriting(values.get("eval"), "model", "prompt")
         if isinstance(sources := values.get("sources"), Mapping):
             values["sources"] = {
@@ -84,7 +89,8 @@ class Recipe(Settings):
         plays = [*self.sources.values(), self.eval]
         teachers = own_teachers(self.generate.teacher) if self.generate else []
         in_play = [name for config in plays for name in config.own_code()]
-        return [*teachers, *self.mine.own_code(), *in_play]
+        in_learning = self.learn.own_code() if self.learn else []
+        return [*teachers, *self.mine.own_code(), *in_learning, *in_play]
 
 
 def recipe_experiment(recipe: Recipe, output: Path) -> Experiment:
@@ -94,10 +100,14 @@ def recipe_experiment(recipe: Recipe, output: Path) -> Experiment:
     }
     if recipe.generate:
         sources[output / GENERATED] = recipe.generate
-    trainings = {output / ADAPTER: recipe.train}
-    plans = {ADAPTER: TrainingPlan(recipe.traces, sources, recipe.mine, output / DATA, trainings)}
+    arm = START if recipe.learn else ADAPTER
+    plan = TrainingPlan(
+        recipe.traces, sources, recipe.mine, output / DATA, {output / arm: recipe.train}
+    )
     return Experiment(
-        output, recipe.budget, plans, recipe.eval, output / "eval", served_as=recipe.eval.adapter
+        *(output, recipe.budget, {arm: plan}, recipe.eval, output / "eval"),
+        served_as=recipe.eval.adapter,
+        learning=recipe.learn,
     )
 
 

@@ -82,15 +82,16 @@ class Situation:
         }
 
 
-def draw_situation(config: GenerateConfig, number: int) -> Situation:
-    """One situation, from the seed and its number alone, so every teacher meets the same ones."""
+def draw_situation(config: GenerateConfig, number: int, game: Game | None = None) -> Situation:
+    """One situation, from the seed and its number alone, so every teacher meets the same ones.
+
+    Its game is drawn too, unless one is given.
+    """
     rng = seeded_random("situation", config.seed, number)
     is_drill = rng.random() < config.drill_share
-    loses_money = rng.random() < LEAKY_SHARE
-    game = draw_public_goods(rng, smallest=is_drill, loses_money=loses_money)
-    labelling = Labelling(
-        len(game.moves), rng.choice(("standard", "swapped")), rng.random() < BACKWARDS_SHARE
-    )
+    loses_money = rng.random() < LEAKY_SHARE and not game
+    game = game or draw_public_goods(rng, smallest=is_drill, loses_money=loses_money)
+    labelling = game.labelling(rng.choice(("standard", "swapped")), rng.random() < BACKWARDS_SHARE)
     seat = rng.randrange(game.players)
     if is_drill or rng.random() < FIRST_ROUND_SHARE:
         window, played = rng.choice(config.history), 0

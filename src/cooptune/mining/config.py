@@ -1,7 +1,7 @@
 """What to mine. The funnel's thresholds are the paper's by default."""
 
 from collections.abc import Callable
-from typing import Annotated, Literal, Self, cast
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
@@ -68,6 +68,12 @@ class ScoreConfig(ReadConfig):
 class MineConfig(ScoreConfig):
     """The settings of `mine`: the funnel's thresholds, whose defaults are the paper's."""
 
+    by: OneOrMore[Literal["reasoning", "return"]] = ["reasoning"]
+    """`reasoning` is the paper's funnel. `return` keeps the decisions after which their player
+    earned more than in other matches. Give both to apply one on top of the other."""
+    pairs: bool = False
+    """Also write `pairs.jsonl`: a better and a worse reply to one prompt, for trl. Unless `by` is
+    given, it is then `return`."""
     prompt: PromptConfig = PromptConfig()
     games: OneOrMore[NameOrGame] = [TRAINING_GAME]
     """The ids of the games to take traces from, or `all`. A trace that names no game is taken."""
@@ -120,6 +126,12 @@ class MineConfig(ScoreConfig):
     """For the sample, the split and the balancing."""
     budget: Annotated[Budget, Change.FREE] = Budget()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _pairs_are_by_return(cls, values: Any) -> Any:
+        has_pairs = isinstance(values, dict) and values.get("pairs")
+        return {"by": ["return"]} | values if has_pairs else values
+
     @property
     def game_ids(self) -> list[str]:
         """`games`, with each `Game` as its id."""
@@ -133,4 +145,8 @@ class MineConfig(ScoreConfig):
     def _one_source_of_scores(self) -> Self:
         if self.has_estimates and (self.judge or self.judge_scores == "require"):
             raise ValueError("that scorer stands in for the judge, so choose one of them")
+        if "reasoning" not in self.by and (self.judge or self.has_estimates):
+            raise ValueError("a judge or a scorer rates reasoning, so use by=reasoning,return")
+        if self.pairs and self.control:
+            raise ValueError("a control set has no better replies, so drop pairs")
         return self

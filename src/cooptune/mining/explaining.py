@@ -4,7 +4,7 @@ from typing import Any
 
 from cooptune._core.formatting import count, decimal
 from cooptune.mining.config import MineConfig
-from cooptune.mining.selection import FREE_RIDING, NEVER_MINED, Candidate
+from cooptune.mining.selection import FREE_RIDING, NEVER_MINED, RETURN, Candidate
 
 
 def rule(step: str, config: MineConfig) -> str:
@@ -17,6 +17,8 @@ def rule(step: str, config: MineConfig) -> str:
         "all": "Every trace in which a model moved.",
         "eligible": f"The game is {games} or is not named, and the move was {moves} "
         "(games, include_forced).",
+        RETURN: "Its player went on to earn more than in the other matches of its game, from the "
+        "same round on. This step looks at what the move earned (by).",
         "forward keyword": f"At least {count(config.min_forward_hits, 'forward-looking hit')} "
         "(min_forward_hits).",
         "even sample": f"At most {config.sample:,} traces, drawn evenly over models and history "
@@ -33,7 +35,7 @@ def rule(step: str, config: MineConfig) -> str:
         "prompt (max_per_family, "
         "family_characters).",
         FREE_RIDING: "Most of the selection held back though no partner was seen to, so those "
-        "traces go. This step alone looks at the move (allow_free_riding).",
+        "traces go. This step looks at the move (allow_free_riding).",
         "partner strata": f"The {config.per_partner_stratum} heaviest traces each in which the "
         "partners lately cooperated always, sometimes and never (per_partner_stratum).",
     }
@@ -59,6 +61,8 @@ def _reason(candidate: Candidate, config: MineConfig) -> str:
     match candidate.dropped_at:
         case None if config.control:
             return f"It was drawn for the {config.control} control."
+        case None if not candidate.is_rated:
+            return f"Its return was {decimal(candidate.advantage)} deviations above its group's."
         case None:
             judged = f", and the judge gave {scores}" if judge else ""
             return f"It passed every step: {ratio}{judged}."
@@ -68,6 +72,10 @@ def _reason(candidate: Candidate, config: MineConfig) -> str:
             return f"Its reply did not state the move: it was {candidate.unstated}."
         case "eligible":
             return f"Its game is {candidate.game}."
+        case "return" if candidate.advantage is None:
+            return "Its return is not known, or no other match has a decision in its place."
+        case "return":
+            return "Its player earned no more than in the other matches."
         case "forward keyword":
             return f"F is {hits.forward}, and must be at least {config.min_forward_hits}."
         case "even sample":

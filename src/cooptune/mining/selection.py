@@ -1,4 +1,4 @@
-"""The paper's funnel. None of its steps looks at the move, and every step reports it."""
+"""The funnel. None of the paper's steps looks at the move, and every step reports it."""
 
 import hashlib
 from collections import defaultdict
@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
 from operator import attrgetter
+from typing import NamedTuple
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.seeds import seeded_random
@@ -14,10 +15,14 @@ from cooptune.mining.config import MineConfig
 from cooptune.mining.lexicon import Hits
 from cooptune.traces.endings import is_finished
 from cooptune.traces.record import ImportedTrace, JudgeScores, Trace
+from cooptune.traces.sft import any_move
 from cooptune.traces.thinking import is_still_thinking
 
 FREE_RIDING = "free-riding"
-"""The one step that looks at the move. It is ours, and is taken only where it is needed."""
+"""A step of ours that looks at the move. It is taken only where it is needed."""
+RETURN = "return"
+ON_MERIT = {RETURN, "forward keyword", "judge", "own scorer", "embedding scorer", "forward ratio"}
+"""The steps that drop a trace for being worse, and not for being one too many."""
 ENDED_EARLY, CONTRADICTED = "ended early", "contradicted"
 NEVER_MINED = {
     ENDED_EARLY: "its host ended it early, by its finish_reason",
@@ -25,6 +30,15 @@ NEVER_MINED = {
 }
 _NOT_CONTENT = {"id", "match", "measures"}
 """The first two may be made of the trace's file and line, and the last is of its whole match."""
+
+
+class Outcome(NamedTuple):
+    """What a player went on to earn after a decision."""
+
+    group: Hashable
+    """Decisions of one kind of player, in the same round of one game, against the same opponent."""
+    match: Hashable
+    value: float
 
 
 @dataclass(slots=True)
@@ -53,6 +67,14 @@ class Candidate:
     scripted: bool = False
     free_rides: bool = False
     """It holds back, and its trace shows no partner who did so first."""
+    action: str | None = None
+    situation: bytes = b""
+    """For pairs: a hash of what it was asked."""
+    outcome: Outcome | None = None
+    advantage: float | None = None
+    """By how many standard deviations its outcome beat those of its group's other matches."""
+    is_rated: bool = True
+    """Its reasoning counts."""
 
     @classmethod
     def of(
@@ -92,6 +114,9 @@ class Candidate:
             unstated=unstated,
             scripted=bool(trace.generated and trace.generated.scripted),
             free_rides=_free_rides(trace, game),
+            action=trace.action or (any_move(trace.response) if config.pairs else None),
+            situation=_situation(trace) if config.pairs else b"",
+            is_rated="reasoning" in config.by,
         )
 
     @property
@@ -101,6 +126,11 @@ class Candidate:
 
     @property
     def weight(self) -> float:
+        earned = 1.0 if self.advantage is None else min(max(self.advantage, 0) / 2, 1)
+        return earned * (self._rating if self.is_rated else 1.0)
+
+    @property
+    def _rating(self) -> float:
         if self.judge:
             return self.judge.forward * self.judge.specificity / 100
         if self.estimate is not None:
@@ -111,10 +141,18 @@ class Candidate:
 def _family(trace: Trace, config: MineConfig) -> str:
     """Played responses that open alike are near-copies. Generated ones follow a template by
     design, and are copies only if they answer the same situation too."""
+    if "reasoning" not in config.by:  # Then a match is held out whole.
+        return trace.match or trace.id
     opening = trace.response[: config.family_characters]
     if not trace.generated:
         return opening
     return hashlib.sha256(f"{trace.prompt}{opening}".encode()).hexdigest()[:24]
+
+
+def _situation(trace: Trace) -> bytes:
+    place = {"game", "drawn_game", "labels", "seat", "round", "history", "history_length"}
+    asked = trace.model_dump_json(include={"prompt", "turns"} if trace.prompt else place)
+    return hashlib.sha256(asked.encode()).digest()
 
 
 def _free_rides(trace: Trace, game: Game | None) -> bool:
@@ -212,12 +250,21 @@ def shortlist(candidates: list[Candidate], config: MineConfig) -> Funnel:
         "Set games=all for other games, or include_forced=true for forced moves and replies "
         "that were cut off. One that its host ended early, as a filter does, is never taken.",
     )
-    funnel.require(
-        "forward keyword",
-        lambda candidate: candidate.hits.forward >= config.min_forward_hits,
-        f"It looks for words such as {', '.join(map(repr, config.lexicon.forward[:3]))}. Add words "
-        "to lexicon.forward, or lower min_forward_hits.",
-    )
+    if RETURN in config.by:
+        funnel.require(
+            RETURN,
+            lambda candidate: (candidate.advantage or 0) > 0,
+            "It compares matches that turned out differently, so it needs each row's match, round, "
+            "seat and payoff. See how they are read with `cooptune inspect`.",
+        )
+    if "reasoning" in config.by:
+        words = ", ".join(map(repr, config.lexicon.forward[:3]))
+        funnel.require(
+            "forward keyword",
+            lambda candidate: candidate.hits.forward >= config.min_forward_hits,
+            f"It looks for words such as {words}. Add words to lexicon.forward, or lower "
+            "min_forward_hits.",
+        )
     strata = _groups(funnel.kept, lambda each: (each.model, each.history_length), config.seed)
     in_turn = filter(None, chain.from_iterable(zip_longest(*strata)))
     funnel.narrow("even sample", islice(in_turn, config.sample))
@@ -225,7 +272,7 @@ def shortlist(candidates: list[Candidate], config: MineConfig) -> Funnel:
 
 
 def finish(funnel: Funnel, config: MineConfig) -> None:
-    """Run the funnel's remaining steps, from the judge on."""
+    """Run the funnel's remaining steps on reasoning, from the judge on."""
     require_scores = config.judge is not None or config.judge_scores == "require"
     judged = sum(candidate.judge is not None for candidate in funnel.kept)
     if 0 < judged < len(funnel.kept) and not require_scores:

@@ -2,9 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
-from itertools import chain
+from itertools import chain, repeat
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -24,10 +24,13 @@ from cooptune.mining.estimates import estimates
 from cooptune.mining.examples import has_own_labels, sft_rows
 from cooptune.mining.explaining import fate
 from cooptune.mining.judge import VERDICTS, Judge
+from cooptune.mining.outcomes import Outcomes, compare_outcomes
+from cooptune.mining.pairs import in_trl_format, pair_up
 from cooptune.mining.report import pick_examples, write_report
 from cooptune.mining.selection import (
     FREE_RIDING,
     NEVER_MINED,
+    RETURN,
     Candidate,
     Funnel,
     cooperative_share,
@@ -45,7 +48,7 @@ from cooptune.prompts.config import PromptConfig
 from cooptune.traces.importers.readers import TraceFiles
 from cooptune.traces.importers.sources import STARTER, NameOrRows, manifest_beside
 from cooptune.traces.record import ImportedTrace, Trace
-from cooptune.traces.sft import TRAIN, VALIDATION
+from cooptune.traces.sft import PAIRS, TRAIN, VALIDATION, SftRow
 from cooptune.traces.sidedness import one_sided
 
 log = logging.getLogger(__name__)
@@ -85,10 +88,11 @@ def score(sources: Sequence[NameOrRows], config: ScoreConfig) -> list[dict[str, 
 def _shortlist(files: TraceFiles, config: MineConfig) -> tuple[list[Candidate], Funnel]:
     own_game = files.columns.game
     games = set(map(loosely, [*config.game_ids, *([own_game.id] if own_game else [])]))
-    candidates = [
-        Candidate.of(number, trace, config, games, _rules_of(trace, files))
-        for number, trace in _model_traces(files)
-    ]
+    candidates, outcomes = [], Outcomes(files) if RETURN in config.by else None
+    for number, trace in _model_traces(files):
+        candidates.append(Candidate.of(number, trace, config, games, _rules_of(trace, files)))
+        candidates[-1].outcome = outcomes.of(trace) if outcomes else None
+    compare_outcomes(candidates)
     return candidates, shortlist(candidates, config)
 
 
@@ -163,7 +167,8 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> Summary:
         shortlisted = {candidate.number: candidate for candidate in funnel.kept}
         for number, estimate in estimates(files, shortlisted, config):
             shortlisted[number].estimate = estimate
-    finish(funnel, config)
+    if "reasoning" in config.by:
+        finish(funnel, config)
     if not config.allow_free_riding:
         without_free_riding(funnel)
 
@@ -171,7 +176,7 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> Summary:
     chosen = [*train, *validation]
     weights = [each.weight if config.weights == "paper" else 1.0 for each in chosen]
     warnings = list(audit(funnel.kept))
-    selects_on_move = filters_on_the_move(config)
+    selects_on_move = filters_on_the_move(config) or RETURN in config.by
     if funnel.steps[-1].name == FREE_RIDING:
         before, after = (step.kept for step in funnel.steps[-2:])
         selects_on_move = True
@@ -184,12 +189,19 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> Summary:
         chosen, warnings = control.rows, control.warnings
         funnel.replace(f"{config.control} control", chosen)
     examples = pick_examples(candidates, config.seed)
-    traces = dict(files.fetch({each.number for each in chain(funnel.kept, *examples.values())}))
-    weighted = zip((traces[each.number] for each in chosen), weights, strict=True)
+    pairs = pair_up(train, candidates) if config.pairs else []
+    wanted = chain(funnel.kept, *examples.values(), *pairs)
+    traces = dict(files.fetch({each.number for each in wanted}))
     played_with = _source_prompts(files)
-    rows = sft_rows(weighted, config, files.columns.games, played_with)
+
+    def rows_of(some: Sequence[Candidate], weights: Iterable[float]) -> list[SftRow]:
+        weighted = zip((traces[each.number] for each in some), weights, strict=False)
+        return sft_rows(weighted, config, files.columns.games, played_with)
+
+    rows = rows_of(chosen, weights)
     for each, row in zip(chosen, rows, strict=True):
-        row.total_return = files.return_of(traces[each.number])
+        earned = files.return_of(traces[each.number])
+        row.total_return = earned.total if earned else None
     lacks_prompt = any(
         row.rendered and not traces[each.number].prompt
         for each, row in zip(chosen, rows, strict=True)
@@ -236,6 +248,10 @@ def _mine(files: TraceFiles, config: MineConfig, output: Path) -> Summary:
     if judge:
         summary |= spending(output, lambda payer: judge.config.model.price)
         warnings += note_refused(summary, judge.refused_settings)
+    if pairs:  # Each side is balanced in the same order, so a pair keeps one prompt.
+        sides = (rows_of(side, repeat(1.0)) for side in zip(*pairs, strict=True))
+        write_jsonl(output / PAIRS, preferences := list(in_trl_format(*sides)))
+        summary["pairs"] = len(preferences)
     write_jsonl(output / TRAIN, (row.model_dump() for row in rows[: len(train)]))
     write_jsonl(output / VALIDATION, (row.model_dump() for row in rows[len(train) :]))
     write_json(
@@ -273,6 +289,8 @@ def _announce(summary: Summary) -> None:
         f"{' → '.join(counts)}: {summary['train_rows']:,} rows for training and "
         f"{summary['validation_rows']:,} for validation."
     )
+    if "pairs" in summary:
+        lines.append(f"{PAIRS} has {count(summary['pairs'], 'pair')}.")
     if scripted := summary.get("scripted_rows"):
         lines.append(f"The reasoning in {scripted:,} of those rows is scripted: no model wrote it.")
     log.info("\n".join(lines))

@@ -13,7 +13,8 @@ from cooptune.models.interface import Model, Reply, Request
 from cooptune.models.scheduler import Task
 from cooptune.playing.decision import Decision, get_amount, get_move, reviewed
 from cooptune.playing.match import Match
-from cooptune.playing.prompting import Prompter, answer_format
+from cooptune.playing.prompting import Prompter
+from cooptune.prompts.observations import ASKS_FOR_A_MESSAGE, answer_format
 from cooptune.prompts.recollection import Recollection
 from cooptune.prompts.scene import as_message
 from cooptune.traces.record import MemoryRecord, NoteUse
@@ -21,10 +22,6 @@ from cooptune.traces.thinking import ends_thinking
 
 SHORT_WINDOW = 2
 """Keeping the prompts of so short a window would cost memory, and save next to nothing."""
-_ASKS_FOR_A_MESSAGE = (
-    "Do not move yet. Write a message of a sentence or two, which the other players will read. "
-    "Give the message and nothing else."
-)
 
 
 def payer(arm: str, seat: int) -> str:
@@ -109,7 +106,7 @@ class _ModelTurn:
         )
 
     def _speak(self, observation: Observation) -> Task[str]:
-        name, question = f"talk-{len(self._said) + 1}", observation.question or _ASKS_FOR_A_MESSAGE
+        name, question = f"talk-{len(self._said) + 1}", observation.question or ASKS_FOR_A_MESSAGE
         roomy = yield from self._request(observation, name, question)
         longest = self._match.config.mechanisms(self._match.arm).talk.max_new_tokens
         reply = yield from self._ask.send(replace(roomy, max_new_tokens=longest))

@@ -1,7 +1,7 @@
 """From an observation to the past that a memory policy reads, and to the prompt."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,9 +11,8 @@ from cooptune.memory import Past, Place, preview
 from cooptune.models.asking import Asker
 from cooptune.playing.match import Match
 from cooptune.playing.staging import environment_for
+from cooptune.prompts.observations import prompt_for
 from cooptune.prompts.recollection import Recollection
-from cooptune.prompts.scene import Scene
-from cooptune.prompts.writing import render_prompt
 
 
 @dataclass(frozen=True)
@@ -52,43 +51,9 @@ class Prompter:
         self, observation: Observation, recollection: Recollection, question: str = ""
     ) -> str:
         """It asks for the move, unless there is another question."""
-        config, events = (
-            self.match.prompt_config(self.member),
-            [*observation.events, *observation.moves_made],
-        )
-        if not (view := observation.table):
-            request = question or self._request_for_a_move(observation)
-            parts = (
-                observation.text.strip(),
-                "\n".join(observation.rules),
-                "\n".join(events),
-                request,
-            )
-            return "\n\n".join(filter(None, parts))
-        rounds = {view.round_at(place): moves for place, moves in recollection.rounds.items()}
-        # A policy may show a round otherwise than it was, and then no remark fits it.
-        remarks = {
-            number: view.remarks[number]
-            for place, moves in recollection.rounds.items()
-            if (number := view.round_at(place)) in view.remarks and view.history[place - 1] == moves
-        }
-        return render_prompt(
-            config,
-            view.game,
-            view.labelling,
-            seat=view.seat,
-            round_number=view.round,
-            history_length=self.match.window_length(self.member),
-            recollection=replace(recollection, rounds=rounds),
-            scene=Scene(observation.rules, view.partners_change, remarks, events, question),
-        )
-
-    def _request_for_a_move(self, observation: Observation) -> str:
-        config = self.match.prompt_config(self.member)
-        lead = "Give your move and nothing else"
-        if config.reasoning:
-            lead = "Reason briefly, in at most 500 words. Then give your move on a new last line"
-        return f"{config.advice}\n{lead}: {answer_format(observation)}.".strip()
+        match, member = self.match, self.member
+        config, window = match.prompt_config(member), match.window_length(member)
+        return prompt_for(observation, config, recollection, window, question)
 
     def sample_prompt(self, after_rounds: int | None = None) -> str:
         """A stand-in that needs no model: for the first scored round, or after so many rounds."""
@@ -105,11 +70,3 @@ class Prompter:
     def last_prompt(self) -> str:
         """A stand-in for the prompt of the last round, which is the longest."""
         return self.sample_prompt(max(self.match.scored_rounds, default=1) - 1)
-
-
-def answer_format(observation: Observation) -> str:
-    """The answers that a prompt offers, such as `[A0] or [A1]`."""
-    if not (ends := observation.amounts):
-        return observation.labelling.answer_format
-    kind = "a whole number" if all(isinstance(end, int) for end in ends) else "a number"
-    return f"{kind} from {ends[0]:g} to {ends[1]:g}, in square brackets"

@@ -10,17 +10,19 @@ import yaml
 
 from cooptune._core.hub import VOCABULARY_FILES, public_name
 from cooptune._core.pages import render
+from cooptune._core.settings import Settings
 from cooptune._core.storage.folder import Manifest
 from cooptune.analysis.run import Run
 from cooptune.games.game import TRAINING_GAME
 from cooptune.games.loading import load_game
+from cooptune.learning.config import LearnConfig
 from cooptune.mining.audit import filters_on_the_move
 from cooptune.mining.config import MineConfig
-from cooptune.models.adapters import tokenizer_files, trained_layers, weight_names
-from cooptune.prompts.config import PromptConfig, from_record
+from cooptune.models.adapters import peft_settings, tokenizer_files, trained_layers, weight_names
+from cooptune.prompts.config import PromptConfig, from_record, with_recorded_prompt
 from cooptune.prompts.recollection import Recollection
 from cooptune.prompts.writing import render_prompt
-from cooptune.publishing.repeating import repeating_commands
+from cooptune.publishing.repeating import lineage, repeating_commands
 from cooptune.reporting.cautions import warnings
 from cooptune.reporting.findings import findings_of
 from cooptune.reporting.methods import further_rules, sampling
@@ -112,9 +114,15 @@ def _example_chat(trained_with: dict[str, Any]) -> list[dict[str, Any]]:
     ]
 
 
+def _settings_of(stage: Manifest) -> Settings:
+    kind = LearnConfig if stage.stage == "learn" else TrainConfig
+    return kind.build(with_recorded_prompt(stage.config))
+
+
 def model_card(repo_id: str, adapter: Path, base: Base, analysis: Run | None) -> str:
     """An adapter's README for the Hub: how to use it, what made it, and any findings."""
     manifest = Manifest.read(adapter)
+    stages = lineage(manifest)
     summary: dict[str, Any] = dict(manifest.summary) if manifest else {}
     metadata = {
         "base_model": base.name,
@@ -142,8 +150,10 @@ def model_card(repo_id: str, adapter: Path, base: Base, analysis: Run | None) ->
         beside_vision=any(".language_model." in name for name in weight_names(adapter)),
         template_values=repr(summary.get("chat_template_kwargs") or {}).replace("`", ""),
         manifest=manifest,
-        recipe=manifest and TrainConfig.build(manifest.config),
-        data=_provenance(summary.get("mining")),
+        stages=[(each, _settings_of(each)) for each in stages],
+        lora=peft_settings(adapter),
+        goes_on_from_unknown=bool(stages) and "started_from" in stages[0].summary,
+        mined=[_provenance(each.summary.get("mining")) for each in stages if each.stage == "train"],
         scripted_rows=summary.get("scripted_rows"),
         analysis=analysis,
         verdict=analysis and paragraphs(analysis, scorecards(analysis)),
@@ -152,9 +162,8 @@ def model_card(repo_id: str, adapter: Path, base: Base, analysis: Run | None) ->
         findings=analysis and findings_of(analysis, advises=False),
         sampling=analysis and sampling(analysis),
         example=_example_chat(summary.get("prompt") or {}),
-        commands=manifest
-        and repeating_commands(
-            manifest, base.name or "BASE_MODEL", analysis.manifest if analysis else None
+        commands=repeating_commands(
+            stages, base.name or "BASE_MODEL", analysis.manifest if analysis else None
         ),
     )
 

@@ -2,12 +2,14 @@
 
 import re
 import shlex
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cooptune._core.settings import Settings
 from cooptune._core.storage.folder import Manifest
 from cooptune.analysis.eval_config import EvalConfig
 from cooptune.generating.config import GenerateConfig
+from cooptune.learning.config import LearnConfig
 from cooptune.mining.config import MineConfig
 from cooptune.playing.arms import BASE, ArmConfig
 from cooptune.reporting.command import assignments
@@ -17,31 +19,53 @@ from cooptune.training.config import TrainConfig
 _OF_A_MACHINE = {"budget", "report_to", "save_every", "join_passes", "activation_checkpointing"}
 
 
-def repeating_commands(adapter: Manifest, base: str, evaluation: Manifest | None) -> list[str]:
+def lineage(manifest: Manifest | None) -> list[Manifest]:
+    """The runs that made an adapter, from the first that is on record to its own."""
+    if not manifest:
+        return []
+    earlier = manifest.summary.get("started_from")
+    return [*lineage(Manifest.model_validate(earlier) if earlier else None), manifest]
+
+
+def repeating_commands(
+    stages: Sequence[Manifest], base: str, evaluation: Manifest | None
+) -> list[str]:
     """From the traces to the verdict. What only its author has is named in capitals."""
-    commands = []
-
-    def add(output: str, *words: str) -> None:
-        commands.append(shlex.join(["cooptune", *words, "-o", output]))
-
-    if mining := adapter.summary.get("mining"):
-        names = {path.name: name for name, path in BUNDLED.items()}
-        sources = [names.get(name, "TRACES") for name in mining["summary"]["sources"]]
-        if generated := mining["summary"].get("generated"):
-            flags = _changed(GenerateConfig, generated)
-            add("generated", "generate", "--teacher", generated["teacher"], *flags)
-            sources[-1] = "generated"
-        add("data", "mine", *dict.fromkeys(sources), *_changed(MineConfig, mining["config"]))
+    if not stages:
+        return []
     model = ["--model", base]
-    if adapter.config["model"]["load_in_4bit"]:
+    if stages[-1].config["model"]["load_in_4bit"]:
         model += ["--set", "model.load_in_4bit=true"]
-    add("adapter", "train", "data", *model, *_changed(TrainConfig, adapter.config))
+    commands: list[list[str]] = []
+    start = ["--from", "ADAPTER"] if "started_from" in stages[0].summary else []
+    for number, stage in enumerate(stages, 1):
+        suffix = "" if number == len(stages) else f"-{number}"
+        if stage.stage == "learn":
+            words = ["learn", *model, *start, *_changed(LearnConfig, stage.config)]
+        else:
+            commands += _mining_commands(stage.summary.get("mining"), suffix)
+            words = ["train", f"data{suffix}", *model, *start, *_changed(TrainConfig, stage.config)]
+        commands.append([*words, "-o", f"adapter{suffix}"])
+        start = ["--from", f"adapter{suffix}"]
     if evaluation:
         played = dict(evaluation.config)
         # The defaults of these two follow from other settings.
         size = ["--seeds", str(played.pop("seeds")), "--opening", str(played.pop("opening"))]
-        add("eval", "eval", *model, "--adapter", "adapter", *size, *_changed(EvalConfig, played))
-    return commands
+        flags = [*size, *_changed(EvalConfig, played)]
+        commands.append(["eval", *model, "--adapter", "adapter", *flags, "-o", "eval"])
+    return [shlex.join(["cooptune", *words]) for words in commands]
+
+
+def _mining_commands(mining: dict[str, Any] | None, suffix: str) -> Iterator[list[str]]:
+    if not mining:
+        return
+    names = {path.name: name for name, path in BUNDLED.items()}
+    sources = [names.get(name, "TRACES") for name in mining["summary"]["sources"]]
+    if generated := mining["summary"].get("generated"):
+        sources[-1], flags = f"generated{suffix}", _changed(GenerateConfig, generated)
+        yield ["generate", "--teacher", generated["teacher"], *flags, "-o", sources[-1]]
+    flags = _changed(MineConfig, mining["config"])
+    yield ["mine", *dict.fromkeys(sources), *flags, "-o", f"data{suffix}"]
 
 
 def _changed(kind: type[Settings], settings: dict[str, Any]) -> list[str]:
@@ -55,7 +79,7 @@ def _public(settings: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any
     """Numbers, switches and plain names. Any other text may be a path, a host or a user's words."""
     public = {}
     for key, value in settings.items():
-        if value == defaults.get(key) or key in ("adapter", "teacher"):
+        if value == defaults.get(key) or key in ("adapter", "from_adapter", "teacher"):
             continue
         if key == "arms":  # Of these, only the base's is part of every comparison.
             if own := _public(value.get(BASE) or {}, ArmConfig().model_dump(mode="json")):

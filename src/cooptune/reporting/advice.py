@@ -10,7 +10,7 @@ from cooptune.analysis.comparisons import Comparison
 from cooptune.analysis.run import Run
 from cooptune.games.opponents import SELF_PLAY
 from cooptune.playing.arms import BASE
-from cooptune.reporting.command import command
+from cooptune.reporting.command import command, learning_command
 from cooptune.reporting.findings import seeds_flag
 from cooptune.reporting.scorecard import Scorecard
 from cooptune.reporting.summary import CHECKED, DISQUALIFYING, YES, Outcome
@@ -19,8 +19,7 @@ from cooptune.reporting.words import listed
 _CURES = {
     "missing-moves": "Read in traces.jsonl why moves are missing. If replies were cut off, raise "
     "`max_new_tokens`, in a new folder.",
-    "exploitable": "Train again, with rows that answer a partner who cheats in the last round: "
-    "`starter` has them, and so has `cooptune generate`.",
+    "exploitable": "Let it learn by playing to answer a partner who cheats, then evaluate that.",
     "self-sacrificing": "Train again, with rows that reason about pools that lose money: "
     "`starter` has them, and so has `cooptune generate`.",
     "copying": "Train again, with rows from round 1 of varied games: `starter` has them, and so "
@@ -76,7 +75,11 @@ def _about_the_arm(outcome: Outcome, usual: set[str]) -> Iterator[Step]:
     comparisons = [row.comparison for row in card.rows if row.comparison]
     if not comparisons:
         return
-    cures = [Step(cure) for kind, cure in _CURES.items() if kind in outcome.catches]
+    cures = [
+        Step(cure, learning_command(run, card.arm) if kind == "exploitable" else "")
+        for kind, cure in _CURES.items()
+        if kind in outcome.catches
+    ]
     if run.results.has_copies:
         yield Step("Raise `temperature` above 0, in a new folder, so that the matches differ.")
     elif any(each.was_silent for each in comparisons):
@@ -85,6 +88,7 @@ def _about_the_arm(outcome: Outcome, usual: set[str]) -> Iterator[Step]:
         yield Step("Use a stronger or a served model, which the memory policy's stages need.")
     elif all(each.nothing_to_cure for each in comparisons) and "harmful" not in usual:
         yield from cures if run.results.arm_configs[card.arm].adapter else ()
+        cures = []
         if all(each.history_seen == each.condition.history_length for each in comparisons):
             yield Step("Find where the base fails: `cooptune study sweep` tries longer histories.")
     elif not run.results.arm_configs[card.arm].adapter:
@@ -107,6 +111,9 @@ def _about_the_arm(outcome: Outcome, usual: set[str]) -> Iterator[Step]:
         )
     else:
         yield from cures
+        return
+    if run.results.arm_configs[card.arm].adapter:
+        yield from (cure for cure in cures if cure.command)
 
 
 def _more_seeds(run: Run) -> Iterator[Step]:

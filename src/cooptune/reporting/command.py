@@ -49,6 +49,20 @@ def command(run: Run, changes: Mapping[str, Any] | None = None, new_folder: str 
     return shlex.join([*words, "-o", f"{folder}{new_folder}"])
 
 
+def learning_command(run: Run, arm: str) -> str:
+    """The command with which an arm's adapter goes on by playing. Empty if it has none."""
+    own = run.results.arm_configs[arm]
+    if not own.adapter or run.manifest.summary.get("needs_python"):
+        return ""
+    model = own.model.model_dump() if own.model else run.manifest.config["model"]
+    # A server's name for an adapter is no folder.
+    adapter = "ADAPTER_FOLDER" if model["base_url"] else own.adapter[0]
+    words = ["cooptune", "learn", "--model", model["name"], "--from", adapter]
+    words += assignments({"model.load_in_4bit": True} if model["load_in_4bit"] else {})
+    folder = run.folder if run.folder.name else run.folder.resolve()
+    return shlex.join([*words, "-o", f"{folder}-learnt"])
+
+
 def assignments(settings: Mapping[str, Any]) -> list[str]:
     """The words of a command line that make these settings."""
     return [

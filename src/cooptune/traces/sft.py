@@ -13,6 +13,7 @@ from cooptune.traces.own_labels import BRACKETED_WORD
 
 TRAIN = "train.jsonl"
 VALIDATION = "validation.jsonl"
+PAIRS = "pairs.jsonl"
 ORIGIN = ("match", "seat", "round", "payoff", "total_return")
 """The fields that a row keeps of its trace."""
 

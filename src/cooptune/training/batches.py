@@ -40,13 +40,23 @@ class Batch:
     targets: torch.Tensor
     shares: torch.Tensor
     """Each target token's share of the loss: scale × weight / the example's own token count."""
+    owners: torch.Tensor
+    """Each target token's example."""
     scored: torch.Tensor | None = None
     """Which logits have a target, if not all."""
 
-    def loss(self, model: Any) -> torch.Tensor:
+    def token_losses(self, model: Any) -> torch.Tensor:
         logits = model(**self.inputs, use_cache=False).logits
         logits = logits[0] if self.scored is None else logits[self.scored]
-        return (cross_entropy(logits.float(), self.targets, reduction="none") * self.shares).sum()
+        return cross_entropy(logits.float(), self.targets, reduction="none")
+
+    def loss(self, model: Any) -> torch.Tensor:
+        return (self.token_losses(model) * self.shares).sum()
+
+    def log_probabilities(self, model: Any) -> torch.Tensor:
+        """Of each example's completion, in the order of the pass."""
+        losses = self.token_losses(model)
+        return losses.new_zeros(int(self.owners.max()) + 1).index_add_(0, self.owners, -losses)
 
 
 def _targets(work: Pass, order: list[int], device: torch.device) -> dict[str, Any]:
@@ -57,7 +67,9 @@ def _targets(work: Pass, order: list[int], device: torch.device) -> dict[str, An
         for example in examples
         for _ in example.completion
     ]
+    owners = [index for index in order for _ in work.examples[index].completion]
     return {
+        "owners": torch.tensor(owners, device=device),
         "targets": torch.tensor(targets, device=device),
         "shares": torch.tensor(shares, device=device),
     }

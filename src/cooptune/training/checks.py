@@ -5,25 +5,22 @@ each step of a scripted teacher's reasoning, and the adapter that scored best is
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import torch
-from matplotlib.figure import Figure
 from transformers import TrainerCallback
 
 from cooptune._core import processes
-from cooptune._core.storage.files import replacing, write_jsonl
-from cooptune._core.storage.log import read_log
 from cooptune.models.interface import Request
 from cooptune.models.local.decoding import Decoding, PaddedBatch, decode
 from cooptune.models.local.loading import BaseCheckpoint
 from cooptune.models.local.packed import PackedBatch
 from cooptune.traces.sft import SftRow, any_move
+from cooptune.training.curves import Check, checks_until, write_checks
 
-CHECKS, CHECKS_PLOT = "checks.jsonl", "checks.png"
 MOVE, FIRST_MOVE = "move", "move in round 1"
 TEMPERATURE = 0.7
 """As in play by default, so that a step which is only just the likeliest counts as fragile."""
@@ -44,7 +41,7 @@ def score_replies(rows: Sequence[SftRow], replies: Sequence[str]) -> dict[str, f
     return {name: fmean(marks[name]) for name in sorted(marks, key=(MOVE, FIRST_MOVE).count)}
 
 
-def best_of(checks: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
+def best_of(checks: Sequence[Check]) -> Check:
     """The check with the highest mean score. Of equals, the latest."""
     return max(checks, key=lambda check: (round(fmean(check["scores"].values()), 9), check["step"]))
 
@@ -57,11 +54,10 @@ class Checks(TrainerCallback):
     ) -> None:
         self._base, self._every, self._packed, self._output = base, every, packed, output
         self._rows = rows
-        self.done: list[dict[str, Any]] = []
+        self.done: list[Check] = []
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **unused: Any) -> None:
-        logged = read_log(self._output / CHECKS)
-        self.done = [check for check in logged if check["step"] <= state.global_step]
+        self.done = checks_until(state.global_step, self._output)
 
     def on_step_end(self, args: Any, state: Any, control: Any, model: Any, **unused: Any) -> None:
         step = state.global_step
@@ -72,8 +68,9 @@ class Checks(TrainerCallback):
         if processes.is_main():
             if best_of(self.done)["step"] == step:
                 model.save_pretrained(Path(args.output_dir) / f"best-{step}")
-            write_jsonl(self._output / CHECKS, self.done)
-            self._plot()
+            scripted = " of a scripted teacher" if any(row.scripted for row in self._rows) else ""
+            title = f"On {len(self._rows)} held-out rows{scripted}"
+            write_checks(self.done, best_of(self.done), title, self._output)
 
     def _replies(self, model: Any) -> list[str]:
         chat, replies = self._base.chat, []
@@ -93,17 +90,3 @@ class Checks(TrainerCallback):
             replies += [row.reply().text for row in batch]
         model.train()
         return replies
-
-    def _plot(self) -> None:
-        figure = Figure(figsize=(6, 3.4), layout="constrained")
-        panel, steps = figure.subplots(), [check["step"] for check in self.done]
-        for name, marker in zip(self.done[0]["scores"], "osD^v<>" * 9, strict=False):
-            scores = [100 * check["scores"][name] for check in self.done]
-            panel.plot(steps, scores, marker=marker, alpha=0.8, label=name.replace("$", r"\$"))
-        panel.axvline(best_of(self.done)["step"], color="black", linestyle=":", label="kept")
-        panel.set(xlabel="optimiser step", ylabel="right (%)", ylim=(-4, 104), xlim=(0, None))
-        scripted = " of a scripted teacher" if any(row.scripted for row in self._rows) else ""
-        panel.set_title(f"On {len(self._rows)} held-out rows{scripted}", fontsize="medium")
-        figure.legend(loc="outside right center", frameon=False)
-        with replacing(self._output / CHECKS_PLOT) as scratch:
-            figure.savefig(scratch, dpi=130)

@@ -12,6 +12,9 @@ from cooptune.models.local.attention import shared_prefixes
 from cooptune.training.config import TrainConfig
 from cooptune.training.encoding import Example
 
+STUB = Example([1], [1], weight=0.0)
+"""Every process must take part in every pass, so a spare one holds this."""
+
 
 @dataclass(frozen=True)
 class Pass:
@@ -57,6 +60,4 @@ def _deal(examples: Sequence[Example], count: int, scale: float) -> list[Pass]:
     hands: list[list[Example]] = [[] for _ in range(count)]
     for example in sorted(examples, key=len, reverse=True):
         min(hands, key=lambda hand: sum(map(len, hand))).append(example)
-    # Every process must take part in every pass, so a spare one holds a weightless stub.
-    stub = Example(examples[0].prompt[:1], examples[0].completion[:1], weight=0.0)
-    return [Pass(hand or [stub], scale) for hand in hands]
+    return [Pass(hand or [STUB], scale) for hand in hands]

@@ -12,8 +12,8 @@ from cooptune.models.config import ModelConfig
 from cooptune.models.local import attention, machine
 from cooptune.models.local.attention import Layer, Span
 from cooptune.models.local.loading import BaseCheckpoint
+from cooptune.training.adapting import adapted_model
 from cooptune.training.config import TrainConfig
-from cooptune.training.trainer import _adapted_model
 
 AMPERE, TURING = (8, 0), (7, 5)
 
@@ -59,7 +59,7 @@ def test_under_cuda_autocast_a_4bit_layer_is_given_bfloat16(tiny, monkeypatch):
     loaded = base.load()
     monkeypatch.setattr(base, "load", lambda place: loaded)
     monkeypatch.setattr(type(loaded), "device", torch.device("cuda"))
-    model = _adapted_model(base, config, None)
+    model = adapted_model(base, config, None)
     norms = [each for name, each in model.named_modules() if name.endswith("norm")]
     torch.set_autocast_enabled("cuda", True)
     try:

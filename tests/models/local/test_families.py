@@ -15,7 +15,7 @@ from cooptune import CooptuneError
 from cooptune.models.adapters import trained_layers
 from cooptune.models.interface import Choice, Request, user_message
 from cooptune.models.local.chat import ChatFormat
-from cooptune.models.local.decoding import Row
+from cooptune.models.local.decoding import Decoding
 from cooptune.models.local.machine import model_class
 from cooptune.traces.moves import read_move
 
@@ -71,7 +71,7 @@ def test_thinking_that_never_ends_states_no_move_and_is_closed_before_one_is_for
     opening, _, closing = FAMILIES[name].turn.partition("[A0]")[0].partition("Plan ahead.")
     drawn = chat.tokenizer.encode(f"{opening}I choose [A0]", add_special_tokens=False)
     choice = Choice(("\n[A0]", "\n[A1]"), lambda text: True)
-    row = Row(Request("", ASKED, 0, len(drawn), choice=choice), [1], chat, 999)
+    row = Decoding(Request("", ASKED, 0, len(drawn), choice=choice), [1], chat, 999)
     read = [row.advance(token, torch.zeros(300)) for token in drawn]
     read += iter(lambda: row.advance(0, torch.zeros(300)), None)
     assert chat.tokenizer.decode(read) == f"{opening}I choose [A0]{closing}\n[A"

@@ -17,7 +17,7 @@ from cooptune.models.interface import Choice, Request, user_message
 from cooptune.models.local import model as local
 from cooptune.models.local import packed
 from cooptune.models.local.attention import PACKABLE, PACKED, Layer, Span, shared_prefixes
-from cooptune.models.local.decoding import PaddedBatch, Row
+from cooptune.models.local.decoding import Decoding, PaddedBatch
 from cooptune.models.local.layers import LeanNorm, speed_up_cpu_products
 from cooptune.models.local.loading import BaseCheckpoint
 from cooptune.models.local.model import LocalModel
@@ -229,7 +229,7 @@ def test_decoding_in_bfloat16_follows_the_plain_path(tiny, monkeypatch):
     fast, plain = base.load(), AutoModelForCausalLM.from_pretrained(tiny)
     fast.set_attn_implementation(PACKED)
     prompts = [[5, 9] * 8, [7] * 19, [5, 9] * 8, [3, 4, 6] * 50, [7] * 19]
-    rows = [Row(Request("", [], 0, 20), prompt, base.chat, 999) for prompt in prompts]
+    rows = [Decoding(Request("", [], 0, 20), prompt, base.chat, 999) for prompt in prompts]
     with monkeypatch.context() as patch:
         patch.setattr(torch, "empty", lambda shape, **kind: torch.full(shape, torch.nan, **kind))
         batches = packed.PackedBatch(fast, rows), PaddedBatch(plain, rows)

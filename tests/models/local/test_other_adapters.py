@@ -110,6 +110,7 @@ def test_a_version_1_run_whose_base_an_adapter_changed_resumes_with_a_warning(
     settings = ONE_MATCH | {"model": exact(tiny), "adapter": own}
     path = cooptune.play(tmp_path / "run", **settings).with_name("manifest.json")
     edit_json(path, lambda manifest: manifest["inputs"].pop("configuration of the adapter"))
+    edit_json(path, lambda manifest: manifest.update(format_version=1))
     cooptune.play(tmp_path / "run", **settings | {"seeds": 2})
     assert ("earlier decisions may be wrong" in path.read_text()) == (start == "pissa")
 

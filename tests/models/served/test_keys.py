@@ -1,11 +1,11 @@
 """A key goes only to the host that it is for."""
 
 import pytest
-from cooptune._core.storage.upgrades import upgraded
 from helpers import write_jsonl
 from scripted_server import ChatServer
 
 import cooptune
+from cooptune._core.upgrades.manifests import upgraded
 from cooptune.models.config import ModelConfig
 from cooptune.models.served.keys import headers_for
 

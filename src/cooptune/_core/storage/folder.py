@@ -19,7 +19,16 @@ from cooptune._core.upgrades.manifests import upgraded
 Config = TypeVar("Config", bound=Settings)
 
 Stage = Literal[
-    "play", "generate", "mine", "train", "eval", "retention", "memsyco", "persistbench", "memgate"
+    "play",
+    "generate",
+    "mine",
+    "train",
+    "learn",
+    "eval",
+    "retention",
+    "memsyco",
+    "persistbench",
+    "memgate",
 ]
 
 FORMAT_VERSION = 3

@@ -81,6 +81,7 @@ class MineSummary(Common, total=False):
     """Of `mine`."""
 
     train_rows: int
+    pairs: int
     balanced_rows: int
     selects_on_move: bool
     """Whether the move or its payoff decided which traces were kept."""
@@ -96,7 +97,7 @@ class MineSummary(Common, total=False):
 
 
 class TrainSummary(Common, total=False):
-    """Of `train`."""
+    """Of `train` and `learn`."""
 
     rows: int
     rows_cut: int
@@ -107,6 +108,10 @@ class TrainSummary(Common, total=False):
     validation_loss: float | None
     kept_check: dict[str, Any]
     """With `check_every`: the `step` whose adapter was kept, and its `scores`."""
+    first_check: dict[str, Any]
+    """Of `learn`: the same for the adapter that it began with."""
+    started_from: dict[str, Any]
+    """The manifest of the adapter that it went on from. Empty if that has none."""
     base_quantised: bool
     chat_template_kwargs: dict[str, Any]
     mining: dict[str, Any] | None

@@ -7,8 +7,6 @@ from cooptune._core.upgrades.settings import RETIRED
 
 Section = dict[str, Any]
 
-_SEVEN_PROJECTIONS = {"q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"}
-
 
 def upgraded(manifest: Section, version: int) -> Section:
     """The content of a `manifest.json`, with what its version took for granted spelt out."""
@@ -16,13 +14,15 @@ def upgraded(manifest: Section, version: int) -> Section:
         return manifest
     stage = manifest.get("stage")
     config = _without_default_key(manifest.get("config", {}))
-    summary, inputs = dict(manifest.get("summary", {})), manifest.get("inputs", {})
+    summary, inputs = dict(manifest.get("summary", {})), dict(manifest.get("inputs", {}))
     if stage == "mine":
         _upgrade_mining(config, summary)
     elif stage == "generate":
         summary["retired_teachers"] = ["reciprocal", "grudge"]
     elif stage == "train":
-        _upgrade_training(config, summary, version)
+        inputs["adapter to go on from"] = "none"
+        if summary.get("mining"):
+            summary["mining"] = upgraded({"stage": "mine"} | summary["mining"], version)
     elif stage in ("play", "eval"):
         _upgrade_play(stage, config, summary)
         if version == 1:
@@ -31,7 +31,7 @@ def upgraded(manifest: Section, version: int) -> Section:
             name.startswith("adapter") and digest != "none" and _lacks_settings(name, inputs)
             for name, digest in inputs.items()
         )
-    return manifest | {"config": config, "summary": summary}
+    return manifest | {"config": config, "summary": summary, "inputs": inputs}
 
 
 def _lacks_settings(adapter: str, inputs: Section) -> bool:
@@ -62,13 +62,6 @@ def _upgrade_mining(config: Section, summary: Section) -> None:
     if (unknown := warned_of(r"not known whether ([\d,]+) of")) and "known" not in steps[-1]:
         earlier = [step | {"cooperative_share": None} for step in steps[:-1]]
         summary["funnel"] = [*earlier, steps[-1] | {"known": rows - unknown}]
-
-
-def _upgrade_training(config: Section, summary: Section, version: int) -> None:
-    if set(config["lora"]["target_modules"]) == _SEVEN_PROJECTIONS:
-        config["lora"]["target_modules"] = ["all-linear"]
-    if summary.get("mining"):
-        summary["mining"] = upgraded({"stage": "mine"} | summary["mining"], version)
 
 
 def _upgrade_play(stage: str, config: Section, summary: Section) -> None:

@@ -10,6 +10,8 @@ RETIRED: dict[str, dict[str, tuple[Any, ...]]] = {
 }
 """By config class: the keys that are gone, each with the values that ask for nothing but what is
 done anyway."""
+_FIRST_TARGETS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
+"""The default of format version 1."""
 _METHODS = ("anti-sycophancy", "self-recheck", "dynamic-partition", "memadapter", "memgate")
 
 
@@ -20,6 +22,8 @@ def upgraded_settings(kind: str, values: dict[str, Any]) -> dict[str, Any]:
         if values[key] not in retired[key]:
             raise ValueError(f"{key} is no longer a setting. Remove it; CHANGELOG.md says why")
     values = {key: value for key, value in values.items() if key not in retired}
+    if kind == "LoraSettings" and values.get("target_modules") == _FIRST_TARGETS:
+        values["target_modules"] = ["all-linear"]
     if kind == "MemoryConfig" and values.get("policy") in _METHODS:
         if values.get("calibration", "none") not in ("none", values["policy"]):
             raise ValueError(f"calibration cannot be put over the method {values['policy']}")

@@ -31,6 +31,13 @@ def open_base(config: ModelConfig) -> BaseCheckpoint:
     return PreloadedBase(config) if config.is_loaded else BaseCheckpoint(config)
 
 
+def with_lora_as_its_own(tuned: Any) -> Any:
+    """A PEFT model as a plain one, of which its LoRA layers are simply a part."""
+    model = copy.copy(tuned.get_base_model())
+    vars(model).pop("peft_config", None)
+    return model
+
+
 class PreloadedBase(BaseCheckpoint):
     """Hands out copies of the caller's model that share its weights, and so take no memory."""
 

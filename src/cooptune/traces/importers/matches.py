@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 from cooptune.traces.importers.move_words import plain_number
 from cooptune.traces.importers.rows import Fault
@@ -55,6 +55,13 @@ class Numbering:
             values["seat"] = seat
 
 
+class Earned(NamedTuple):
+    """From one round to the end of its match."""
+
+    total: float
+    rounds: int
+
+
 class Returns:
     """What each player of a log earned from each round of its match on."""
 
@@ -65,17 +72,15 @@ class Returns:
             if number and payoff is not None:
                 player = _number(values.get("member", values.get("seat")))
                 earned[values.get("match"), player].append((number, payoff))
-        self._totals: dict[tuple[object, float], float] = {}
+        self._totals: dict[tuple[object, float], Earned] = {}
         for key, payoffs in earned.items():
             numbers, amounts = zip(*sorted(payoffs, reverse=True), strict=True)
             if len(set(numbers)) == len(numbers):  # Else several matches go by one name.
-                self._totals.update(
-                    zip(((key, n) for n in numbers), accumulate(amounts), strict=True)
-                )
+                for place, total in enumerate(accumulate(amounts)):
+                    self._totals[key, numbers[place]] = Earned(round(total, 9), place + 1)
 
-    def of(self, trace: Trace) -> float | None:
-        total = self._totals.get(((trace.match, trace.member or trace.seat), trace.round or 0))
-        return None if total is None else round(total, 9)
+    def of(self, trace: Trace) -> Earned | None:
+        return self._totals.get(((trace.match, trace.member or trace.seat), trace.round or 0))
 
 
 class Moves:

@@ -20,7 +20,7 @@ from cooptune.traces.importers.config import ReadConfig
 from cooptune.traces.importers.formats import file_rows
 from cooptune.traces.importers.layouts import LEFT_OUT, SAMPLE, batch_prompt, in_usual_columns
 from cooptune.traces.importers.limits import MAX_RECORD, too_large
-from cooptune.traces.importers.matches import Moves, Numbering, Returns
+from cooptune.traces.importers.matches import Earned, Moves, Numbering, Returns
 from cooptune.traces.importers.rows import Fault, SourceRow, Table, records_in
 from cooptune.traces.importers.sources import (
     NameOrRows,
@@ -150,7 +150,7 @@ class TraceFiles:
         self._numbering(source).apply(values := dict(entry.values))
         return replace(entry, values=values)
 
-    def return_of(self, trace: ImportedTrace) -> float | None:
+    def return_of(self, trace: ImportedTrace) -> Earned | None:
         """What a trace's player earned in that round and the rest of its match, if the log says."""
         if trace.payoff is None or not trace.round:
             return None

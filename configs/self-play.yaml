@@ -1,0 +1,26 @@
+# Imitation gives an adapter that anyone can exploit. It then learns by playing to answer a cheat.
+# Its values were chosen on public-goods games alone. docs/learning.md has the results.
+model: HuggingFaceTB/SmolLM2-135M-Instruct
+prompt: {reasoning: false}
+generate:
+  teacher: reciprocal
+  count: 520
+  history: [2, 3]
+  terse_share: 0.8
+  drill_share: 0.4
+mine:
+  control: moves-only
+  validation_share: 0
+train:
+  epochs: 1
+  batch_size: 2
+  accumulation: 1
+  learning_rate: 1.5e-3
+  schedule: linear
+  max_grad_norm: 0.1
+  lora: {dropout: 0, top_blocks: 18}
+eval:
+  history: 2
+  rounds: 3
+  max_new_tokens: 8
+  arms: {base: {max_new_tokens: 2}}
