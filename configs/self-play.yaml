@@ -19,6 +19,15 @@ train:
   schedule: linear
   max_grad_norm: 0.1
   lora: {dropout: 0, top_blocks: 18}
+learn:
+  steps: 250
+  games_per_step: 1
+  history: [1, 2]
+  terse_share: 0.7
+  learning_rate: 1.0e-3
+  schedule: linear
+  max_grad_norm: 0.1
+  check_every: 50
 eval:
   history: 2
   rounds: 3
