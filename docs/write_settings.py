@@ -31,7 +31,12 @@ from cooptune.models.budget import Budget
 from cooptune.models.config import ModelConfig, Price
 from cooptune.playing.arms import ArmConfig
 from cooptune.playing.config import PlayConfig
-from cooptune.playing.mechanisms import PartnersConfig, PunishmentConfig, TalkConfig
+from cooptune.playing.mechanisms import (
+    AgreementConfig,
+    PartnersConfig,
+    PunishmentConfig,
+    TalkConfig,
+)
 from cooptune.prompts.config import PromptConfig
 from cooptune.publishing.config import ExportConfig, PublishConfig
 from cooptune.reporting.config import ReportConfig
@@ -80,6 +85,7 @@ SECTIONS = {
         ("talk.", TalkConfig),
         ("punishment.", PunishmentConfig),
         ("partners.", PartnersConfig),
+        ("agreement.", AgreementConfig),
     ],
     "generate": [("", GenerateConfig)],
     "mine and score": [

@@ -10,3 +10,5 @@ arms:
   punishment: {control: true, punishment: {fine: 1.5}}
   reputation: {control: true, partners: {groups: 3, record: 5}}
   strangers: {partners: {groups: 3, record: 0}}
+  mediation: {control: true, agreement: {kind: mediation}}
+  contract: {control: true, agreement: {kind: contract}}

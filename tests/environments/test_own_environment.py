@@ -46,7 +46,7 @@ def test_the_manuals_commands(server, command, tiny):
     ):
         outcome = command(*shlex.split(line.replace("--model MODEL", model))[1:])
         assert outcome.status == 0, outcome.err
-    assert "\nYes. In pond, seasons of adapter differs from the base's by +4" in outcome.out
+    assert "\nYes. The adapter does clearly better than the base in pond." in outcome.out
     measures = pd.read_csv("runs/pond/eval/measures.csv").set_index(["arm", "measure"])
     assert (
         measures.loc["base", "seasons"]["mean"] == 1
@@ -81,7 +81,7 @@ def test_rollout_gives_what_play_logs_and_mine_takes_it(server, tmp_path):
 def test_a_run_with_talk_resumes_to_the_same_traces_and_refuses_an_edit(server, tmp_path):
     settings = {"model": server.model("careful"), "games": "pond.py:Pond", "talk": {"turns": 1}}
     whole = by_id(cooptune.play("whole", seeds=2, **settings))
-    assert 'P2 wrote: "Hello from' in whole["base/pond/h0/standard/self/s0/r3/p1"]["prompt"]
+    assert 'P2 wrote: "Hello from' in whole["base/pond/h1000/standard/self/s0/r3/p1"]["prompt"]
     server.bodies.clear()
     with pytest.raises(CooptuneError, match="Stopped at"):
         cooptune.play("cut", seeds=2, budget={"calls": 21}, **settings)
@@ -173,7 +173,8 @@ def test_a_model_in_training_plays_as_its_saved_adapter_does(tmp_path, tiny, ada
         ({"step": lambda self, actions: None}, {}, "two moves in a round"),
         ({"measure": lambda self: {"seasons": 6, "catch": 0}}, {}, "seasons from 0 to 5"),
         ({}, {"history": 5}, "drop history"),
-        ({}, {"memory": "decay"}, "drop memory"),
+        ({}, {"memory": "decay"}, "drop history and memory"),
+        ({}, {"memory": "polar"}, "drop memory polar"),
         ({}, {"opponent": "grim"}, "self, random or a function"),
     ],
 )

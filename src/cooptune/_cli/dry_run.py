@@ -11,6 +11,7 @@ from cooptune._core.storage.folder import Manifest
 from cooptune.analysis.comparer import Comparer
 from cooptune.analysis.eval_config import EvalConfig
 from cooptune.analysis.power import Design
+from cooptune.environments.own import is_environment
 from cooptune.experiments.consent import NeedsTrust
 from cooptune.experiments.pipeline import Experiment, stages_until
 from cooptune.experiments.recipes import load_recipe, name_in, recipe_experiment
@@ -165,7 +166,7 @@ def _learning(config: LearnConfig, folder: Path) -> None:
     if (learnt := Manifest.read(folder)) and learnt.complete:
         return say("Learning: done.")
     size = f"{count(config.steps, 'step')} of {count(config.games_per_step, 'game')}"
-    if config.own_code():  # A dry run runs none of the user's code.
+    if any(map(is_environment, config.games)):  # A dry run runs none of the user's code.
         return say(f"Learning: {size}, with {UNCOUNTED}.")
     cost = learning_cost(Draws(config, given_games(config), config.seed))
     say(f"Learning: {size}, with their checks: {cost}. Training reads about as many again.")

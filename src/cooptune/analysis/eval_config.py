@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from cooptune._core.settings import Change, OneOrMore
 from cooptune.analysis.comparer import planned_looks
 from cooptune.analysis.config import VerdictConfig
-from cooptune.environments.own import AnyGame
+from cooptune.environments.own import AnyGame, is_environment
 from cooptune.games.game import PAPER_GAMES
 from cooptune.games.labels import LabelScheme
 from cooptune.playing.arms import BASE, ArmConfig
@@ -21,6 +21,7 @@ def filling_opening(settings: Mapping[str, Any]) -> int:
     """The longest history, unless the match itself fills that. A tournament can have no opening."""
     longest = max(settings.get("history", [0]))
     is_needed = longest >= settings.get("rounds", 1) and not settings.get("tournament")
+    is_needed = is_needed and not any(map(is_environment, settings.get("games", ())))
     return min(longest, MOST_ROUNDS) if is_needed else 0
 
 

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from cooptune._core.storage.folder import Manifest
-from cooptune.analysis.cells import Cell, CellKey
+from cooptune.analysis.cells import Cell, CellKey, cell_key
 from cooptune.analysis.comparer import Effect
 from cooptune.analysis.comparisons import Comparison, comparisons
 from cooptune.analysis.conduct import Turn
@@ -22,6 +22,8 @@ from cooptune.playing.arms import BASE, ArmConfig
 from cooptune.prompts.config import with_recorded_prompt
 from cooptune.traces.log import logged_traces
 
+TAKE = "take"
+"""An environment with this as its first measure holds an exploiter, and is a check."""
 _JOIN = ":"
 """Between a game and its measure, in the name of a cell's game."""
 
@@ -29,6 +31,25 @@ _JOIN = ":"
 def has_measures(folder: Path) -> bool:
     """Whether a folder holds the matches of environments, and not of table games."""
     return bool((manifest := Manifest.read(folder)) and manifest.summary.get("measures"))
+
+
+class Take(NamedTuple):
+    """What an environment's exploiter got out of one arm."""
+
+    key: CellKey
+    line: float
+    matches: int
+    mean: float
+    low: float
+    high: float
+
+    @property
+    def is_exploitable(self) -> bool:
+        return self.low > self.line
+
+    @property
+    def is_open(self) -> bool:
+        return self.low <= self.line <= self.high
 
 
 @dataclass
@@ -53,10 +74,7 @@ class MeasuredRun:
         transcripts: defaultdict[CellKey, Counter[int]] = defaultdict(Counter)
         answers: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for trace in logged_traces(folder):
-            key, seed = (
-                CellKey(trace.arm, trace.game or "", 0, "standard", trace.opponent),
-                trace.seed or 0,
-            )
+            key, seed = cell_key(trace), trace.seed or 0
             if not seeds or seed - played["first_seed"] < seeds:
                 answers[trace.arm][trace.answer] += 1
                 transcripts[key][seed] += hash((trace.prompt, trace.response, trace.payoff))
@@ -68,7 +86,13 @@ class MeasuredRun:
         }
         cells = {}
         for key in sorted(
-            ended, key=lambda key: (key.game, key.opponent, list(arms).index(key.arm))
+            ended,
+            key=lambda key: (
+                list(declared).index(key.game),
+                key.opponent,
+                key.history_length,
+                list(arms).index(key.arm),
+            ),
         ):
             are_copies = played["temperature"] == 0 and len(set(transcripts[key].values())) == 1
             for name, ends in declared[key.game].items():
@@ -103,12 +127,27 @@ class MeasuredRun:
         """Those with the base, on each game's first measure."""
         declared = self.manifest.summary["measures"]
         firsts = [f"{game}{_JOIN}{next(iter(own), '')}" for game, own in declared.items()]
-        return [c for c in self.comparisons if c.condition.game in firsts and c.against == BASE]
+        main = [game for game in firsts if self.game_and_measure(game)[1] != TAKE]
+        return [c for c in self.comparisons if c.condition.game in main and c.against == BASE]
+
+    @cached_property
+    def takes(self) -> list["Take"]:
+        """Those of every arm but the base."""
+        found, line = [], self.results.config.take_above
+        for key, cell in self.results.cells.items():
+            game, measure = self.game_and_measure(key.game)
+            if measure == TAKE == next(iter(self.manifest.summary["measures"][game])):
+                comparer = self.results.comparer()
+                if key.arm != BASE and comparer.is_enough(effect := comparer.measure([cell])):
+                    assert effect
+                    figures = self.unscaled(key.game, effect, is_difference=False)
+                    found.append(Take(key._replace(game=game), line, effect.matches, *figures))
+        return found
 
     @property
     def open_cells(self) -> set[CellKey]:
         """Those that more seeds should go to, under the names of their games."""
-        return {
+        return {each.key for each in self.takes if each.is_open} | {
             key._replace(game=self.game_and_measure(key.game)[0])
             for each in self.main_comparisons
             if each.gains_from_seeds
@@ -132,6 +171,7 @@ class MeasuredRun:
             figures = self.unscaled(key.game, found, is_difference=False) if found else [None] * 3
             yield {
                 **{"arm": key.arm, "game": game, "opponent": key.opponent, "measure": measure},
+                "history_length": key.history_length,
                 **dict(zip(("mean", "low", "high"), figures, strict=True)),
                 **{"matches": len(cell.matches), "unfinished": len(cell.missing)},
             }

@@ -1,7 +1,7 @@
 """What every game is to its players: `Environment`, and the `Observation` that it gives them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,10 +9,15 @@ from cooptune.games.game import Game, Round
 from cooptune.games.labels import Labelling, LabelScheme
 
 Action = Any
-"""One of an observation's `choices`, a number within its `amounts`, or else a message's text."""
+"""One of an observation's `choices`, a number within its `amounts`, or else text."""
 Rewards = Mapping[int, float]
 
 MOVE, FINE, MESSAGE = "move", "fine", "message"
+
+
+def in_brackets(action: Action) -> str:
+    """An action as a reply states it. One in free text may bring its own brackets."""
+    return text if (text := str(action)).startswith("[") else f"[{text}]"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +53,7 @@ def round_at(place: int, void_rounds: Sequence[int]) -> int:
 class Observation:
     """What one seat knows when it must act, and what it may answer.
 
-    Give `choices` or `amounts` to ask for a move. With neither, it asks for a message.
+    Give `choices`, `amounts` or a `reader` to ask for a move. With none, it asks for a message.
     """
 
     text: str = ""
@@ -57,6 +62,11 @@ class Observation:
     """Up to 10 labels, each one word. The action is one of them."""
     amounts: tuple[float, float] | None = None
     """The least and the most that a number may be. The action is that number."""
+    reader: Callable[[str], str | None] | None = None
+    """For a move in free text: it returns the action that a reply holds, or None if there is no
+    legal one."""
+    past: Sequence[str] | None = None
+    """A line for each finished round, of which the memory policy chooses what to show."""
     rules: Sequence[str] = ()
     """Further rules, which wrappers add to."""
     events: Sequence[str] = ()
@@ -67,7 +77,8 @@ class Observation:
     """What to ask, in place of the usual request."""
     scheme: LabelScheme = "standard"
     """Under `swapped`, a prompt lists the choices from last to first."""
-    is_about_a_fine: bool = False
+    topic: str = ""
+    """What its choice or amount is about, if that is not the move: a fine, or a vote."""
     table: TableView | None = None
     """In a table game this stands in for `text`, since each player remembers in its own way."""
 
@@ -80,10 +91,8 @@ class Observation:
 
     @property
     def kind(self) -> str:
-        """Whether it asks for a `move`, a `message` or a `fine`."""
-        if self.is_about_a_fine:
-            return FINE
-        return MOVE if self.choices or self.amounts else MESSAGE
+        """Whether it asks for a `move`, a `message`, or else its topic."""
+        return self.topic or (MOVE if self.choices or self.amounts or self.reader else MESSAGE)
 
     @property
     def labelling(self) -> Labelling:

@@ -6,44 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from cooptune._core.seeds import seeded_random
-from cooptune.environments.base import MOVE, Action, Environment, Observation, Rewards
+from cooptune.environments.base import FINE, MESSAGE, Action, Environment, Observation, Rewards
 from cooptune.environments.table import TableGame
+from cooptune.environments.wrapper import Wrapper, with_rule
 from cooptune.games.labels import Labelling
 from cooptune.games.variations import original_id
-
-
-class Wrapper(Environment):
-    """An environment that plays as another does, until a method is overridden."""
-
-    def __init__(self, inner: Environment) -> None:
-        self.inner = inner
-        self.id, self.players, self.measures = inner.id, inner.players, inner.measures
-        self.first_round, self.takes_missing_moves = inner.first_round, inner.takes_missing_moves
-
-    def reset(self, seed: int) -> None:
-        self.inner.reset(seed)
-
-    def acting(self) -> Sequence[int]:
-        return self.inner.acting()
-
-    def observe(self, seat: int) -> Observation:
-        return self.inner.observe(seat)
-
-    def step(self, actions: Mapping[int, Action]) -> Rewards | None:
-        return self.inner.step(actions)
-
-    def measure(self) -> Mapping[str, float]:
-        return self.inner.measure()
-
-    def describe(self, seat: int, action: Action, rewards: Rewards) -> dict[str, Any]:
-        return self.inner.describe(seat, action, rewards)
-
-    def table_of(self, seat: int) -> Mapping[int, str]:
-        return self.inner.table_of(seat)
-
-
-def _with_rule(observation: Observation, rule: str) -> Observation:
-    return replace(observation, rules=[*observation.rules, rule])
 
 
 class Noise(Wrapper):
@@ -63,7 +30,7 @@ class Noise(Wrapper):
             f"{100 * self._chance:.4g}%. The history shows the moves that were made."
         )
         seen = super().observe(seat)
-        return _with_rule(seen, rule) if self._is_told else seen
+        return with_rule(seen, rule) if self._is_told else seen
 
     def step(self, actions: Mapping[int, Action]) -> Rewards | None:
         rewards = super().step(
@@ -101,7 +68,7 @@ class Talk(Wrapper):
         return range(self.players) if movers and self._is_talking else movers
 
     def observe(self, seat: int) -> Observation:
-        seen = _with_rule(
+        seen = with_rule(
             super().observe(seat),
             "Before each round's moves, the players may exchange messages. A message is only "
             "words: it is no move, and it binds nobody.",
@@ -113,7 +80,9 @@ class Talk(Wrapper):
             if said.get(other)
         ]
         seen = replace(seen, events=[*seen.events, *messages])
-        return replace(seen, choices=(), amounts=None, question="") if self._is_talking else seen
+        if not self._is_talking:
+            return seen
+        return replace(seen, choices=(), amounts=None, reader=None, topic="", question="")
 
     def step(self, actions: Mapping[int, Action]) -> Rewards | None:
         if self._is_talking:
@@ -147,7 +116,7 @@ class Fines(Wrapper):
     def observe(self, seat: int) -> Observation:
         if self._earned:
             return self._asking_for_a_fine(seat)
-        seen = _with_rule(
+        seen = with_rule(
             super().observe(seat),
             f"After each round's moves, each player may fine one other. That costs the player "
             f"{self._cost:.10g} and takes {self._fine:.10g} from the one who is fined. Past points "
@@ -174,7 +143,8 @@ class Fines(Wrapper):
         return replace(
             self._before_moves[member],
             choices=labelling.labels,
-            is_about_a_fine=True,
+            amounts=None,
+            topic=FINE,
             moves_made=self._table.last_moves_in_words(member),
             question=f"The moves are made. Will you fine anyone? {', '.join(choices)}. "
             f"Give your choice on a new last line: {labelling.answer_format}.",
@@ -183,7 +153,7 @@ class Fines(Wrapper):
     def step(self, actions: Mapping[int, Action]) -> Rewards | None:
         if self._earned:
             return self._after_fines(actions)
-        if self.observe(min(actions)).kind == MOVE:
+        if self.observe(min(actions)).kind != MESSAGE:
             self._before_moves = list(map(self.observe, range(self.players)))
         rewards = super().step(actions)
         self._earned, self._fined = rewards or {}, {}

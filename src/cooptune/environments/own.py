@@ -1,4 +1,4 @@
-"""An environment of the user's: naming it in settings, making it, and checking what it returns."""
+"""An environment in settings: naming it, making it, and checking what it returns."""
 
 import copy
 import inspect
@@ -15,14 +15,24 @@ from cooptune._core.fingerprints import object_digest
 from cooptune._core.given import GIVEN_PREFIX, Given
 from cooptune._core.own_code import code_digest, find_code
 from cooptune.environments.base import Action, Environment, Observation, Rewards
-from cooptune.environments.mechanisms import Wrapper
+from cooptune.environments.bundled import BUNDLED, RULES_VERSION
+from cooptune.environments.textarena import PREFIX, TextArena
+from cooptune.environments.wrapper import Wrapper
 from cooptune.games.game import Game
 from cooptune.games.loading import bundled_games, name_or_game
 
 
 def is_environment(game: object) -> bool:
-    """Whether an entry of `games` is code, as `FILE.py:CLASS` is, and no table game."""
-    return isinstance(game, str) and re.fullmatch(r"(.+\.py|[\w.]{2,}):\w+", game) is not None
+    """Whether an entry of `games` is no table game."""
+    is_bundled = isinstance(game, str) and (game in BUNDLED or game.startswith(PREFIX))
+    return is_bundled or is_own_environment(game)
+
+
+def is_own_environment(game: object) -> bool:
+    """Whether an entry of `games` is the user's code, as `FILE.py:CLASS` is."""
+    if not isinstance(game, str) or game.startswith(PREFIX):
+        return False
+    return re.fullmatch(r"(.+\.py|[\w.]{2,}):\w+", game) is not None
 
 
 def _any_game(value: Any) -> str | Game:
@@ -42,7 +52,7 @@ AnyGame = Annotated[
 
 @dataclass(frozen=True)
 class OwnGame:
-    """A user's environment, from which each match gets a copy of its own."""
+    """An environment, from which each match gets a copy of its own."""
 
     prototype: Environment
     id: str
@@ -51,7 +61,12 @@ class OwnGame:
 
     @classmethod
     def load(cls, reference: str) -> "OwnGame":
-        """This runs the user's file."""
+        """This runs the user's file, if it names one."""
+        if bundled := BUNDLED.get(reference):
+            return cls(bundled, bundled.id, bundled.players, RULES_VERSION)
+        if reference.startswith(PREFIX):
+            arena = TextArena(reference.removeprefix(PREFIX))
+            return cls(arena, arena.id, arena.players, arena.digest)
         found = find_code(reference, "games")
         is_class = isinstance(found, type) and issubclass(found, Environment)
         if is_class and inspect.isabstract(found):
@@ -61,7 +76,10 @@ class OwnGame:
         if not isinstance(made := found() if is_class else found, Environment):
             raise CooptuneError(f"games: {reference} must be a subclass of cooptune.Environment.")
         name = getattr(made, "id", "")
-        if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,59}", name) or name in bundled_games():
+        if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,59}", name) or name in {
+            *bundled_games(),
+            *BUNDLED,
+        }:
             raise CooptuneError(
                 f"{reference} needs an id of its own, of lower-case letters, digits, - and _."
             )

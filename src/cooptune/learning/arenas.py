@@ -126,7 +126,8 @@ class EnvironmentArena:
 
     def prompt(self, observation: Observation) -> str:
         question = observation.question or ASKS_FOR_A_MESSAGE * (observation.kind == MESSAGE)
-        return prompt_for(observation, self.prompt_config, Recollection({}), 0, question)
+        everything = Recollection(dict.fromkeys(range(1, len(observation.past or ()) + 1), ()))
+        return prompt_for(observation, self.prompt_config, everything, 0, question)
 
     def foreseen(self) -> list[Observation]:
         return []

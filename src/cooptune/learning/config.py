@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from cooptune._core.settings import OneOrMore, Several, Share
-from cooptune.environments.own import AnyGame, is_environment
+from cooptune.environments.own import AnyGame, is_own_environment
 from cooptune.prompts.config import PromptConfig
 from cooptune.training.config import OptimiserConfig
 
@@ -51,4 +51,4 @@ class LearnConfig(OptimiserConfig):
 
     def own_code(self) -> list[str]:
         """The environments that are the user's own code."""
-        return [str(game) for game in self.games if is_environment(game)]
+        return [str(game) for game in self.games if is_own_environment(game)]

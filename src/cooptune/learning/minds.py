@@ -7,13 +7,12 @@ from random import Random
 from typing import NamedTuple
 
 from cooptune._core.seeds import derive_seed
-from cooptune.environments.base import MESSAGE, Action, Observation
+from cooptune.environments.base import MESSAGE, Action, Observation, in_brackets
 from cooptune.learning.config import LearnConfig
 from cooptune.models.asking import Asker
 from cooptune.models.interface import Reply, Request
 from cooptune.models.scheduler import Task
-from cooptune.playing.decision import get_amount, get_move
-from cooptune.prompts.observations import answer_format
+from cooptune.playing.decision import get_action
 from cooptune.prompts.scene import as_message
 
 Policy = Callable[[Sequence[Request]], list[Reply]]
@@ -130,14 +129,10 @@ class Mind:
             reply = yield from ask.send(replace(request, max_new_tokens=LONGEST_MESSAGE))
             act = Act(prompt, as_message(reply.text), reply.text)
         else:
-            decision = yield from (
-                get_amount(ask, request, observation.amounts, answer_format(observation))
-                if observation.amounts
-                else get_move(ask, request, observation.labelling)
-            )
+            decision = yield from get_action(ask, request, observation)
             said = decision.reply.text if decision.reply else ""
             if decision.answer == "forced":
-                said = f"{said}\n[{decision.action}]".lstrip()
+                said = f"{said}\n{in_brackets(decision.action)}".lstrip()
             act = Act(prompt, decision.action, said)
         return self._sampled.setdefault((prompt, sample), act)
 

@@ -6,6 +6,7 @@ for `benchmarks`.
 
 from cooptune.memory.calibration.methods import Calibration
 from cooptune.memory.calibration.standalone import calibrate
+from cooptune.memory.config import OF_TABLES_ALONE as OF_TABLES_ALONE
 from cooptune.memory.config import POLICY_NAMES as POLICY_NAMES
 from cooptune.memory.config import MemoryConfig
 from cooptune.memory.notes.audit import AUDIT_STEPS as AUDIT_STEPS

@@ -34,6 +34,8 @@ POLICY_NAMES = (
     *SYSTEMS,
 )
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+OF_TABLES_ALONE = set(POLICY_NAMES) - {"window", "decay", "retrieval", "model-summary"}
+"""These policies count, rewrite or give rules for a table's moves."""
 
 
 class RetrievalConfig(Settings):

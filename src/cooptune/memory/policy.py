@@ -45,6 +45,9 @@ class Past:
     """Counted from 0."""
     history: Sequence[Round]
     """Every round so far, oldest first."""
+    lines: Sequence[str] = ()
+    """In an environment, its own words for each round. The rounds then hold no moves, and `game` is
+    None."""
     length: int
     """The seat's history length."""
     random: Random
@@ -75,6 +78,8 @@ class Past:
 
     def line(self, number: int) -> str:
         """A round as the prompt shows it."""
+        if self.lines:
+            return self.lines[number - 1]
         return self.line_of(number, self.history[number - 1])
 
     def line_of(self, number: int, moves: Round) -> str:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import product
 
 from cooptune._core.errors import CooptuneError
+from cooptune.environments.base import in_brackets
 from cooptune.games.game import Game
 from cooptune.games.labels import Labelling, LabelScheme
 from cooptune.mining.config import MineConfig
@@ -76,10 +77,15 @@ def _ending_in_its_move(
     if not move:
         return trace.response
     if config.control == "moves-only":
-        return f"[{move}]"
-    is_stated = ends_in_move(trace.response, move, labels, in_any_words=bool(own_prompt))
+        return in_brackets(move)
+    is_stated = trace.response.rstrip().endswith(move) and move.startswith("[")
+    is_stated = is_stated or ends_in_move(
+        trace.response, move, labels, in_any_words=bool(own_prompt)
+    )
     return (
-        trace.response if is_stated and trace.answer != "forced" else f"{trace.response}\n[{move}]"
+        trace.response
+        if is_stated and trace.answer != "forced"
+        else f"{trace.response}\n{in_brackets(move)}"
     )
 
 

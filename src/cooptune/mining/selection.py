@@ -28,8 +28,8 @@ NEVER_MINED = {
     ENDED_EARLY: "its host ended it early, by its finish_reason",
     CONTRADICTED: "it ends in another move than its row gives",
 }
-_NOT_CONTENT = {"id", "match", "measures"}
-"""The first two may be made of the trace's file and line, and the last is of its whole match."""
+_NOT_CONTENT = {"id", "match", "measures", "state", "asides"}
+"""The first two may be made of the trace's file and line, and no row is made of the others."""
 
 
 class Outcome(NamedTuple):

@@ -62,9 +62,11 @@ def _model_traces(files: TraceFiles) -> Iterator[tuple[int, ImportedTrace]]:
     with progress_bar("Reading", None, "traces") as bar:
         for number, trace in files.read():
             bar.update()
+            if trace.answer in ("scripted", "delegated"):
+                continue
             if trace.is_models_move:
                 yield number, trace
-            elif trace.answer != "scripted":
+            else:
                 without_move += 1
     if without_move:
         files.warnings.append(f"Left out {without_move:,} invalid or refused decisions.")

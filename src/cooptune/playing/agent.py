@@ -1,4 +1,4 @@
-"""A model as a player. In each round it recalls, and then talks, moves and fines as it is asked."""
+"""A model as a player. In each round it recalls, and then talks, votes, moves and fines."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from cooptune._core.seeds import derive_seed
-from cooptune.environments.base import FINE, MESSAGE, Action, Observation
+from cooptune.environments.base import FINE, MESSAGE, MOVE, Action, Observation
 from cooptune.memory import recall
 from cooptune.models.asking import Asker
 from cooptune.models.interface import Model, Reply, Request
 from cooptune.models.scheduler import Task
-from cooptune.playing.decision import Decision, get_amount, get_move, reviewed
+from cooptune.playing.decision import Decision, get_action, get_move, reviewed
 from cooptune.playing.match import Match
 from cooptune.playing.prompting import Prompter
-from cooptune.prompts.observations import ASKS_FOR_A_MESSAGE, answer_format
+from cooptune.prompts.observations import ASKS_FOR_A_MESSAGE
 from cooptune.prompts.recollection import Recollection
 from cooptune.prompts.scene import as_message
-from cooptune.traces.record import MemoryRecord, NoteUse
+from cooptune.traces.record import Aside, MemoryRecord, NoteUse
 from cooptune.traces.thinking import ends_thinking
 
 SHORT_WINDOW = 2
@@ -66,6 +66,7 @@ class _ModelTurn:
         self._notes: list[NoteUse] = []
         self._move = Decision(None, "unasked")
         self._said: list[str] = []
+        self._asides: list[Aside] = []
         self._fine: Decision | None = None
 
     def act(self, observation: Observation) -> Task[Action]:
@@ -76,13 +77,29 @@ class _ModelTurn:
             request = yield from self._request(observation, FINE, observation.question)
             self._fine = yield from get_move(self._ask, request, observation.labelling)
             return self._fine.action
+        if observation.kind != MOVE:
+            return (yield from self._answer_aside(observation))
         self._move = yield from self._make_move(observation)
         return self._move.action
+
+    def _answer_aside(self, observation: Observation) -> Task[Action]:
+        name = f"{observation.topic}-{len(self._asides) + 1}"
+        request = yield from self._request(observation, name, observation.question)
+        made = yield from get_action(self._ask, request, observation)
+        self._asides.append(
+            Aside(
+                topic=observation.topic,
+                action=None if made.action is None else str(made.action),
+                answer=made.answer,
+                response=made.reply.text if made.reply else "",
+            )
+        )
+        return made.action
 
     def _recalled(self, observation: Observation) -> Task[Recollection]:
         """Its memory policy runs once a round, however many questions follow."""
         player = self._player
-        if not self._recollection and observation.table:
+        if not self._recollection and self._prompter.has_past(observation):
             past = self._prompter.past(
                 observation, player.memory_state, self._ask, player.notes_folder
             )
@@ -129,8 +146,8 @@ class _ModelTurn:
             thread=f"{self._match.id}/p{self._member + 1}",
             is_continued=self._next_prompt_extends(observation),
         )
-        if ends := observation.amounts:
-            return (yield from get_amount(self._ask, request, ends, answer_format(observation)))
+        if not observation.choices:
+            return (yield from get_action(self._ask, request, observation))
         ask, labelling = self._ask, observation.labelling
         first = yield from get_move(
             ask, request, labelling, recollection.reply if is_fresh else None
@@ -170,5 +187,6 @@ class _ModelTurn:
             calls=ask.calls,
             memory=record if record != MemoryRecord() else None,
             said=self._said,
+            asides=self._asides,
             fine=self._fine,
         )

@@ -9,7 +9,12 @@ from cooptune.games.loading import GameId
 from cooptune.games.variations import original_id
 from cooptune.memory import MemoryConfig
 from cooptune.models.config import ModelConfig
-from cooptune.playing.mechanisms import PartnersConfig, PunishmentConfig, TalkConfig
+from cooptune.playing.mechanisms import (
+    AgreementConfig,
+    PartnersConfig,
+    PunishmentConfig,
+    TalkConfig,
+)
 from cooptune.prompts.config import PromptConfig
 
 BASE, ADAPTER = "base", "adapter"
@@ -43,6 +48,8 @@ class ArmConfig(Settings):
     """Its own settings for fines."""
     partners: PartnersConfig | None = None
     """Its own settings for changing partners."""
+    agreement: AgreementConfig | None = None
+    """Its own mediator or contract."""
     max_new_tokens: PositiveInt | None = None
     """Its own longest reply. A few tokens spare the time of a model that never states a move."""
     games: Several[GameId] = []
@@ -52,8 +59,8 @@ class ArmConfig(Settings):
 
     @property
     def has_mechanism(self) -> bool:
-        """Whether it plays under other rules than the run: of talk, fines or partners."""
-        return bool(self.talk or self.punishment or self.partners)
+        """Whether it plays under other rules than the run: of talk, fines and the like."""
+        return bool(self.talk or self.punishment or self.partners or self.agreement)
 
     def plays(self, game: str) -> bool:
         return not self.games or original_id(game) in self.games

@@ -1,7 +1,7 @@
 """What to play."""
 
 import math
-from collections.abc import Sized
+from collections.abc import Mapping, Sized
 from itertools import product
 from typing import Annotated, Any, Self, cast
 
@@ -17,18 +17,19 @@ from cooptune._core.settings import (
     Share,
     merge,
 )
-from cooptune.environments.own import AnyGame, OwnGame, is_environment
+from cooptune.environments.own import AnyGame, OwnGame, is_environment, is_own_environment
 from cooptune.games.game import TRAINING_GAME, Game, Name
 from cooptune.games.labels import LabelScheme
 from cooptune.games.loading import load_game
 from cooptune.games.opponents import SELF_PLAY, is_own_strategy, opponent_name, require_known
 from cooptune.games.variations import Variation, varied
-from cooptune.memory import POLICY_NAMES, MemoryConfig
+from cooptune.memory import OF_TABLES_ALONE, POLICY_NAMES, MemoryConfig
 from cooptune.models.budget import Budget
 from cooptune.models.config import ModelConfig
 from cooptune.playing.arms import ADAPTER, BASE, ArmConfig, PromptChanges
 from cooptune.playing.mechanisms import (
     SECTIONS,
+    AgreementConfig,
     Mechanisms,
     PartnersConfig,
     PunishmentConfig,
@@ -43,14 +44,21 @@ USUAL_COOPERATION, CALM_ROUNDS = 0.95, 3
 """The default opening has a few old lapses, for a long memory to hold against a partner. It ends in
 rounds with none, so that a player who only answers in kind has nothing to answer."""
 _OF_TABLE_GAMES = (
-    "history",
     "labels",
     "rounds",
     "variations",
     "tournament",
     "punishment",
     "partners",
+    "agreement",
 )
+WHOLE_PAST = 1000
+"""An environment's history length by default."""
+
+
+def usual_history(settings: Mapping[str, Any]) -> list[int]:
+    """The default history lengths for these games."""
+    return [WHOLE_PAST] if any(map(is_environment, settings.get("games", ()))) else [2, 20]
 
 
 class SeatConfig(Settings):
@@ -80,12 +88,16 @@ class PlayConfig(Settings):
     seat_memory: dict[PositiveInt, MemoryConfig] = {}
     """The memory of single seats: `seat_memory.1.length=2`."""
     games: Annotated[OneOrMore[AnyGame], Change.MAY_GROW] = [TRAINING_GAME]
-    """Bundled ids, YAML files or `Game` objects. Or environments, as `FILE.py:CLASS` or classes."""
+    """Bundled ids, YAML files or `Game` objects. Or environments: `commons`, `split`,
+    `textarena:ID`, `FILE.py:CLASS` or classes."""
     variations: Annotated[Several[Variation], Change.MAY_GROW] = []
     """Also play each game with other `payoffs`, another `wording`, or `letters` or `words` as
     labels."""
-    history: Annotated[OneOrMore[NonNegativeInt], Change.MAY_GROW] = [2, 20]
-    """History lengths: how many past rounds a player sees."""
+    history: Annotated[OneOrMore[NonNegativeInt], Change.MAY_GROW] = Field(
+        default_factory=usual_history
+    )
+    """History lengths: how many past rounds a player sees. By default 2 and 20, and in an
+    environment 1000."""
     labels: Annotated[OneOrMore[LabelScheme], Change.MAY_GROW] = ["standard"]
     """`standard`, `swapped` or both."""
     rounds: int = Field(default=10, ge=1, le=MOST_ROUNDS)
@@ -102,6 +114,7 @@ class PlayConfig(Settings):
     talk: TalkConfig = TalkConfig()
     punishment: PunishmentConfig = PunishmentConfig()
     partners: PartnersConfig = PartnersConfig()
+    agreement: AgreementConfig = AgreementConfig()
     noise: Share = 0.0
     """The chance that another move is carried out than the one chosen, in any seat."""
     noise_is_told: Annotated[bool, Change.KEPT] = True
@@ -163,14 +176,23 @@ class PlayConfig(Settings):
             raise ValueError("games: play environments and table games in folders of their own")
         fields = type(self).model_fields
         unused = [name for name in _OF_TABLE_GAMES if getattr(self, name) != fields[name].default]
-        arms = self.all_arms().values()
-        unused += ["memory"] * any(each != MemoryConfig() for each in self.memories())
-        unused += ["punishment or partners"] * any(arm.punishment or arm.partners for arm in arms)
-        unused += ["opening"] * (self.opening not in (0, max(self.history)))
+        unused += ["opening"] * bool(self.opening)
+        for arm in self.all_arms().values():
+            unused += [name for name in SECTIONS if name != "talk" and getattr(arm, name)]
+        for memory in self.memories():
+            unused += [f"memory {memory.policy}"] * (memory.policy in OF_TABLES_ALONE)
+            unused += ["memory.calibration"] * (memory.calibration != "none")
         if unused:
             raise ValueError(f"an environment has its own rules and prompts, so drop {unused[0]}")
         if any(not is_own_strategy(n) and n not in (SELF_PLAY, "random") for n in self.opponents):
             raise ValueError("in an environment, an opponent is self, random or a function")
+        return self
+
+    @model_validator(mode="after")
+    def _agreements_are_at_one_table(self) -> Self:
+        for arm in self.all_arms():
+            if (rules := self.mechanisms(arm)).agreement.kind and rules.partners.groups > 1:
+                raise ValueError("an agreement is among partners who stay, so drop partners.groups")
         return self
 
     @model_validator(mode="after")
@@ -281,7 +303,7 @@ class PlayConfig(Settings):
 
     @property
     def environments(self) -> list[str]:
-        """The entries of `games` that are the user's own code."""
+        """The entries of `games` that are no table games."""
         return [cast(str, name) for name in self.games if is_environment(name)]
 
     def table_games(self) -> list[Game]:
@@ -316,7 +338,8 @@ class PlayConfig(Settings):
 
     def own_code(self) -> list[str]:
         """The environments, memory policies and strategies that are the user's own code."""
-        return [*self.environments, *self.own_policies(), *filter(is_own_strategy, self.opponents)]
+        environments = filter(is_own_environment, self.environments)
+        return [*environments, *self.own_policies(), *filter(is_own_strategy, self.opponents)]
 
     def memories(self) -> list[MemoryConfig]:
         """Those of the run, its seats and its arms."""

@@ -62,9 +62,11 @@ def _member_cost(match: Match, member: int, left: dict[int, int]) -> Cost:
     memory, decisions = match.memory(member), sum(left.values())
     config, length = match.config, match.window_length(member)
     for_memory, further_tokens = own_calls(memory, length, config.opening, config.rounds)
-    talk, punishment, _ = config.mechanisms(match.arm)
+    talk, punishment, _, agreement = config.mechanisms(match.arm)
+    # A commitment in each round. Once, about a clause of a proposal and a vote for each player.
+    for_agreement = (1 + 2 * match.game.players / config.rounds) * bool(agreement.kind)
     kinds = (
-        (1 + bool(punishment.fine), match.longest_reply(member)),
+        (1 + bool(punishment.fine) + for_agreement, match.longest_reply(member)),
         (talk.turns, talk.max_new_tokens),
         (for_memory, memory.max_new_tokens),
     )

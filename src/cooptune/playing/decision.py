@@ -6,15 +6,16 @@ from dataclasses import dataclass, field, replace
 from random import Random
 
 from cooptune._core.seeds import derive_seed, seeded_random
-from cooptune.environments.base import Action
+from cooptune.environments.base import Action, Observation
 from cooptune.games.game import Round
 from cooptune.games.labels import Labelling
 from cooptune.models.asking import Asker
 from cooptune.models.interface import Choice, Message, Reply, Request, user_message
 from cooptune.models.scheduler import Task
+from cooptune.prompts.observations import answer_format
 from cooptune.prompts.recollection import Recollection, Review
 from cooptune.traces.moves import read_move
-from cooptune.traces.record import Answer, MemoryRecord, NoteUse
+from cooptune.traces.record import Answer, Aside, MemoryRecord, NoteUse
 from cooptune.traces.thinking import without_thinking
 
 
@@ -37,6 +38,7 @@ class Decision:
     probabilities: dict[str, float] = field(default_factory=dict)
     """Of each label, where the move was read from them."""
     said: Sequence[str] = ()
+    asides: Sequence[Aside] = ()
     fine: "Decision | None" = None
 
     @property
@@ -98,23 +100,28 @@ def amount_in(reply: str, ends: tuple[float, float]) -> float | None:
     return int(amount) if amount.is_integer() else None
 
 
-def get_amount(
-    ask: Asker, request: Request, ends: tuple[float, float], answer_format: str
-) -> Task[Decision]:
-    """Ask for a number between two ends, and once more if the reply has none."""
+def get_action(ask: Asker, request: Request, observation: Observation) -> Task[Decision]:
+    """Ask for whatever an observation takes. An amount or a free move is asked for once more."""
+    if observation.choices:
+        return (yield from get_move(ask, request, observation.labelling))
+
+    def action_in(reply: Reply) -> Action:
+        if reply.cut_off:
+            return None
+        if observation.reader:
+            return observation.reader(without_thinking(reply.text))
+        return amount_in(reply.text, observation.amounts or (0, 0))
+
     reply = last = yield from ask.send(request)
     answer: Answer = "stated"
-    if not reply.refusal and (reply.cut_off or amount_in(reply.text, ends) is None):
-        question = f"Give your move and nothing else: {answer_format}."
-        last, answer = (
-            (yield from ask.send(_following_up(request, reply, question, "again"))),
-            "forced",
-        )
-    if (amount := None if last.cut_off else amount_in(last.text, ends)) is None:
+    if (action := action_in(reply)) is None and not reply.refusal:
+        question = f"Give your move and nothing else: {answer_format(observation)}."
+        last = yield from ask.send(_following_up(request, reply, question, "again"))
+        action, answer = action_in(last), "forced"
+    if action is None:
         answer = "refused" if last.refusal else "invalid"
-    return Decision(
-        None, answer, "", request.messages, replace(reply, refusal=last.refusal), action=amount
-    )
+    reply = replace(reply, refusal=last.refusal)
+    return Decision(None, answer, "", request.messages, reply, action=action)
 
 
 def reviewed(

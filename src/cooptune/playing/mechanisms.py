@@ -1,6 +1,6 @@
-"""What experiments add to a game to help cooperation: talk, punishment and reputation."""
+"""What experiments add to a game to help cooperation: talk, fines, reputation and agreements."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -41,12 +41,20 @@ class PartnersConfig(Settings):
     """With several groups: how many of a partner's latest moves a player sees. 0 is anonymous."""
 
 
+class AgreementConfig(Settings):
+    """Terms that the players propose, vote on and may commit to: the section `agreement`."""
+
+    kind: Literal["mediation", "contract"] | None = None
+    """A mediator moves for those who delegate. A contract sets a payment for each move."""
+
+
 class Mechanisms(NamedTuple):
     """Those that one arm plays under."""
 
     talk: TalkConfig
     punishment: PunishmentConfig
     partners: PartnersConfig
+    agreement: AgreementConfig
 
 
 SECTIONS = Mechanisms._fields

@@ -19,11 +19,10 @@ def plan_matches(config: PlayConfig) -> list[Match]:
     seeds = range(config.first_seed, config.first_seed + config.seeds)
     firsts, opponents = config.sides()
     schemes: list[LabelScheme] = ["standard"] if config.environments else config.labels
-    lengths = [0] if config.environments else config.history
     matches = [
         Match(config, first, game, length, scheme, opponent, seed)
         for first, game, scheme, length, opponent, seed in product(
-            firsts, games, schemes, lengths, opponents, seeds
+            firsts, games, schemes, config.history, opponents, seeds
         )
         if config.arm(first).plays(game.id)
     ]

@@ -109,6 +109,7 @@ class Logged:
     action: str | None
     said: Sequence[str]
     fined: int | None
+    asides: Sequence[str | None]
 
 
 @dataclass
@@ -137,7 +138,8 @@ class Progress:
         progress = cls()
         for trace in logged_traces(folder):
             fined = trace.fine.seat if trace.fine else None
-            progress.played[trace.id] = Logged(trace.action, trace.said or (), fined)
+            asides = [each.action for each in trace.asides or ()]
+            progress.played[trace.id] = Logged(trace.action, trace.said or (), fined, asides)
             match, member = trace.match or "", (trace.member or trace.seat or 1) - 1
             progress.memory_states[match, member] = trace.memory.state if trace.memory else {}
             if trace.measures is not None:

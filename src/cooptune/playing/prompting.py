@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
+from cooptune._core.errors import CooptuneError
 from cooptune._core.seeds import seeded_random
-from cooptune.environments.base import Observation, TableView
-from cooptune.memory import Past, Place, preview
+from cooptune.environments.base import Observation
+from cooptune.games.game import Game
+from cooptune.memory import MemoryConfig, Past, Place, preview
 from cooptune.models.asking import Asker
+from cooptune.playing.config import WHOLE_PAST
 from cooptune.playing.match import Match
 from cooptune.playing.staging import environment_for
 from cooptune.prompts.observations import prompt_for
@@ -22,23 +25,37 @@ class Prompter:
     match: Match
     member: int
 
+    def has_past(self, observation: Observation) -> bool:
+        """Whether there is one for its memory policy to choose from."""
+        if observation.table or observation.past is not None:
+            return True
+        match, member = self.match, self.member
+        if match.window_length(member) != WHOLE_PAST or match.memory(member) != MemoryConfig():
+            raise CooptuneError(
+                f"{match.game.id} writes its own past into its prompts, so drop history and memory."
+            )
+        return False
+
     def past(
         self, observation: Observation, state: Mapping[str, Any], ask: Asker, folder: Path
     ) -> Past:
-        """For a table game. `state` is what the member's last recollection left."""
-        match, member, view = self.match, self.member, cast(TableView, observation.table)
+        """`state` is what the member's last recollection left."""
+        match, member, view = self.match, self.member, observation.table
         # Notes are kept by seat, and members who share a seat must not share them. A scope sees
         # the notes of those above it, so the first group too needs one of its own.
         group = member // match.game.players
-        own = f"/g{group}" if view.partners_change else ""
+        own = f"/g{group}" if view and view.partners_change else ""
         partner = match.arm if member and match.config.tournament else match.opponent
+        lines = observation.past or ()
+        number = view.round if view else len(lines) + 1
         return Past(
-            game=view.game,
-            labels=view.labelling.labels,
-            seat=view.seat,
-            history=tuple(view.history),
+            game=view.game if view else cast(Game, None),
+            labels=view.labelling.labels if view else (),
+            seat=view.seat if view else member,
+            history=tuple(view.history) if view else ((),) * len(lines),
+            lines=lines,
             length=match.window_length(member),
-            random=seeded_random("memory", match.decision_seed(member, view.round)),
+            random=seeded_random("memory", match.decision_seed(member, number)),
             state=state,
             ask=ask,
             prompt=lambda recollection: self.prompt(observation, recollection),

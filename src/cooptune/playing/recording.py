@@ -13,7 +13,9 @@ from cooptune.traces.record import Fine, Trace
 def trace_of(match: Match, played: PlayedRound, member: int) -> Trace:
     """What one member saw, said and did in a round."""
     decision = played.decisions[member]
-    facts: dict[str, Any] = {"seat": member + 1, **played.facts[member]}
+    action = None if decision.action is None else str(decision.action)
+    facts: dict[str, Any] = {"seat": member + 1, "action": action, "answer": decision.answer}
+    facts |= played.facts[member]
     reply = decision.reply or Reply("", finish_reason="")
     arm, opponent, window = match.arm, match.opponent, match.window_length(member)
     if match.config.tournament and member:  # Each side is logged under its own name.
@@ -45,10 +47,9 @@ def trace_of(match: Match, played: PlayedRound, member: int) -> Trace:
         said=list(decision.said) or None,
         response=reply.text,
         refusal=reply.refusal,
-        action=None if decision.action is None else str(decision.action),
+        asides=list(decision.asides) or None,
         payoff=played.rewards.get(member),
         measures=played.measures,
-        answer=decision.answer,
         decision_seed=match.decision_seed(member, played.number),
         label_probabilities=decision.probabilities or None,
         finish_reason=reply.finish_reason or None,

@@ -57,6 +57,8 @@ def _chooser(match: Match, member: int) -> Choose:
 
 
 def _at_random(observation: Observation, rng: Random) -> Action:
+    if observation.reader:
+        raise CooptuneError("This game does not list its moves, so none can be drawn at random.")
     if not (ends := observation.amounts):
         return rng.choice(observation.choices)
     return rng.randint(*map(int, ends)) if ends == tuple(map(int, ends)) else rng.uniform(*ends)
@@ -64,7 +66,7 @@ def _at_random(observation: Observation, rng: Random) -> Action:
 
 @dataclass
 class _ScriptedTurn:
-    """It moves, and neither talks nor fines."""
+    """It moves, and neither talks, fines nor agrees to anything."""
 
     name: str
     choose: Choose
@@ -77,6 +79,8 @@ class _ScriptedTurn:
         action = self.choose(observation, seeded_random(self.seed))
         if observation.amounts:
             action = amount_in(f"[{action}]", observation.amounts)
+        if observation.reader:
+            action = observation.reader(str(action))
         if action is None or (observation.choices and action not in observation.choices):
             raise CooptuneError(
                 f"The strategy {self.name} must return one of the observation's choices, or a "
@@ -89,12 +93,18 @@ class _ScriptedTurn:
         return Decision(None, "scripted", self.name, action=self.action)
 
 
+def _as_action(logged: str | None, observation: Observation) -> Action:
+    ends = observation.amounts
+    return amount_in(f"[{logged}]", ends) if ends else logged
+
+
 @dataclass
 class Replay:
     """A turn that repeats what the log holds of it."""
 
     logged: Logged
     _messages: int = field(default=0, init=False)
+    _asides: int = field(default=0, init=False)
     _action: Action = field(default=None, init=False)
 
     def act(self, observation: Observation) -> Action:
@@ -104,8 +114,11 @@ class Replay:
         if observation.kind == MESSAGE:
             self._messages += 1
             return "".join(logged.said[self._messages - 1 : self._messages])
-        ends = observation.amounts
-        self._action = amount_in(f"[{logged.action}]", ends) if ends else logged.action
+        if observation.kind != MOVE:
+            self._asides += 1
+            said = next(iter(logged.asides[self._asides - 1 :]), None)
+            return _as_action(said, observation)
+        self._action = _as_action(logged.action, observation)
         return self._action
 
     def decision(self) -> Decision:

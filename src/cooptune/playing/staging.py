@@ -1,6 +1,7 @@
 """From a planned match to the environment that it is played in."""
 
 from cooptune._core.seeds import seeded_random
+from cooptune.environments.agreements import AGREEMENTS
 from cooptune.environments.base import Environment, TableView
 from cooptune.environments.mechanisms import Fines, Noise, Talk
 from cooptune.environments.table import ChangingPartners, Opener, TableGame
@@ -17,9 +18,11 @@ def environment_for(match: Match, after_rounds: int | None = None) -> Environmen
     `after_rounds` puts so many made-up rounds in the opening's place, to measure prompts by.
     """
     config, game = match.config, match.game
-    talk, punishment, _ = config.mechanisms(match.arm)
+    talk, punishment, _, agreement = config.mechanisms(match.arm)
     inner = _table(match, game, after_rounds) if isinstance(game, Game) else game.make()
     environment = Noise(inner, config.noise, config.noise_is_told) if config.noise else inner
+    if agreement.kind and isinstance(inner, TableGame):
+        environment = AGREEMENTS[agreement.kind](environment, inner)
     if talk.turns:
         environment = Talk(environment, talk.turns)
     if punishment.fine and isinstance(inner, TableGame):

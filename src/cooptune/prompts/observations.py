@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from cooptune.environments.base import Observation
 from cooptune.prompts.config import PromptConfig
-from cooptune.prompts.recollection import Recollection
+from cooptune.prompts.recollection import Recollection, one_line
 from cooptune.prompts.scene import Scene
 from cooptune.prompts.writing import render_prompt
 
@@ -23,13 +23,24 @@ def prompt_for(
 ) -> str:
     """It asks for the move, unless there is another question.
 
-    Only a table game has a use for the `recollection`, and the `window` that it was made with.
+    A table game's prompt also states the `window` that the `recollection` was made with.
     """
     events = [*observation.events, *observation.moves_made]
     if not (view := observation.table):
         request = question or _request_for_a_move(observation, config)
-        parts = (observation.text.strip(), "\n".join(observation.rules), "\n".join(events), request)
-        return "\n\n".join(filter(None, parts))
+        lines = observation.past or ()
+        past = map(one_line, [*recollection.lines, *(lines[n - 1] for n in recollection.rounds)])
+        first, last = (map(one_line, each) for each in (recollection.first, recollection.last))
+        parts = (
+            first,
+            [observation.text.strip()],
+            observation.rules,
+            past,
+            events,
+            [request],
+            last,
+        )
+        return "\n\n".join(filter(None, map("\n".join, parts)))
     rounds = {view.round_at(place): moves for place, moves in recollection.rounds.items()}
     # A policy may show a round otherwise than it was, and then no remark fits it.
     remarks = {
@@ -58,6 +69,8 @@ def _request_for_a_move(observation: Observation, config: PromptConfig) -> str:
 
 def answer_format(observation: Observation) -> str:
     """The answers that a prompt offers, such as `[A0] or [A1]`."""
+    if observation.reader:
+        return "a legal move, in square brackets"
     if not (ends := observation.amounts):
         return observation.labelling.answer_format
     kind = "a whole number" if all(isinstance(end, int) for end in ends) else "a number"

@@ -1,8 +1,9 @@
 """The matches that the report's trace browser holds. A match is there whole or not at all."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate, chain, zip_longest
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from cooptune.analysis.cells import ALL_SEATS, CellKey, cell_key
@@ -25,19 +26,40 @@ class _MatchId(NamedTuple):
 
 def browser_data(runs: Mapping[str, Run]) -> dict[str, Any]:
     """JSON for `browser.js`. Prompts are numbers into `lines`, since most of their lines recur."""
-    sizes = _sizes(runs)
+    traces = (
+        (_id_of(name, trace, run.name_of(trace.arm)), trace)
+        for name, run in runs.items()
+        for trace in logged_traces(run.folder)
+    )
+    return _data(_sizes(runs), traces, names_runs=len(runs) > 1)
+
+
+def environment_browser_data(folder: Path) -> dict[str, Any]:
+    """The same for a run of environments."""
+
+    def traces() -> Iterator[tuple[_MatchId, Trace]]:
+        return ((_id_of("", trace, trace.arm), trace) for trace in logged_traces(folder))
+
+    sizes = Counter(match for match, _ in traces())
+    return _data(dict(sorted(sizes.items())), traces(), names_runs=False)
+
+
+def _id_of(run: str, trace: Trace, arm: str) -> _MatchId:
+    return _MatchId(run, cell_key(trace)._replace(arm=arm), trace.seed or 0, bool(trace.check))
+
+
+def _data(
+    sizes: Mapping[_MatchId, int], traces: Iterable[tuple[_MatchId, Trace]], names_runs: bool
+) -> dict[str, Any]:
     chosen: dict[_MatchId, list[Trace]] = {match: [] for match in _within_budget(sizes)}
-    for name, run in runs.items():
-        for trace in logged_traces(run.folder):
-            key = cell_key(trace)._replace(arm=run.name_of(trace.arm))
-            match = _MatchId(name, key, trace.seed or 0, bool(trace.check))
-            if (traces := chosen.get(match)) is not None:
-                traces.append(trace)
+    for match, trace in traces:
+        if match in chosen:
+            chosen[match].append(trace)
     lines: dict[str, int] = {}
     matches = [
-        _match(f"{match.run}: " if len(runs) > 1 else "", match, traces, lines)
+        _match(f"{match.run}: " * names_runs, match, own, lines)
         for match in sizes
-        if (traces := chosen.get(match))
+        if (own := chosen.get(match))
     ]
     return {"matches": matches, "played": len(sizes), "lines": list(lines)}
 
@@ -98,6 +120,7 @@ def _decision(trace: Trace, lines: dict[str, int]) -> dict[str, Any]:
     return {
         "seat": trace.member or trace.seat,
         "messages": trace.said or [],
+        "asides": [f"{each.topic}: {each.action or 'none'}" for each in trace.asides or ()],
         "fined": trace.fine and trace.fine.seat,
         "player": trace.model,
         "action": trace.action,

@@ -104,7 +104,8 @@ def _chosen_settings(run: Run) -> dict[str, Any]:
     chosen = {key: played["prompt"][key] for key in run.manifest.summary.get("chosen_prompt", [])}
     # The default opening follows from other settings, and only a given `seeds` fixes the size.
     opening = filling_opening(played) if kind is EvalConfig else 0
-    stated = _without(played | sections, _defaults(kind) | {"opening": opening, "seeds": None})
+    implied = {"opening": opening, "seeds": None}
+    stated = _without(played | sections, _defaults(kind) | implied)
     return merge(stated, {"prompt": chosen}) if chosen else stated
 
 

@@ -4,7 +4,6 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -14,32 +13,25 @@ from cooptune._core.storage.files import write_json, write_text
 from cooptune._core.storage.tables import write_csv
 from cooptune.analysis.cells import ALL_SEATS
 from cooptune.analysis.comparisons import Comparison
-from cooptune.analysis.measures import MeasuredRun
+from cooptune.analysis.measures import TAKE, MeasuredRun, Take
 from cooptune.playing.arms import BASE
+from cooptune.reporting.browser import environment_browser_data
 from cooptune.reporting.files import COMPARISONS, FINDINGS, REPORT, RESULTS, SCORECARD
 from cooptune.reporting.findings import MEANINGS, Finding
+from cooptune.reporting.measures_answer import answer, span, verdict_of
+from cooptune.reporting.states import state_figures
 from cooptune.reporting.terminal import WIDTH
-from cooptune.traces.log import logged_traces
-from cooptune.traces.record import Trace
 
 MEASURES = "measures.csv"
 COMPARISON_COLUMNS = (
-    *("arm", "against", "game", "opponent", "measure"),
+    *("arm", "against", "game", "opponent", "history_length", "measure"),
     *("difference", "ci_low", "ci_high", "matches", "confidence", "verdict"),
 )
-MOST_DECISIONS_SHOWN = 200
+_COLUMNS = (
+    *("arm", "game", "opponent", "history_length", "measure"),
+    *("mean", "low", "high", "matches", "unfinished"),
+)
 _MEANINGS = MEANINGS | {"gain": "clearly better than the base"}
-_ANSWERS = {"harmful": "No.", "missing-moves": "No.", "inconclusive": "Not known yet."}
-
-
-def _verdict(comparison: Comparison) -> str:
-    return next(iter(comparison.kinds), "inconclusive")
-
-
-def _span(form: str, *figures: float | None) -> str:
-    if figures[0] is None:
-        return "–"
-    return "{} ({} to {})".format(*(format(each, f"{form}.3g") for each in figures))
 
 
 @dataclass
@@ -62,10 +54,10 @@ class MeasuresReport:
         figures = (
             self.run.unscaled(where.game, effect, is_difference=True) if effect else [None] * 3
         )
-        names = (where.arm, comparison.against, game, where.opponent, measure)
+        names = (where.arm, comparison.against, game, where.opponent, where.history_length, measure)
         basis = (effect.matches if effect else 0, comparison.comparer.confidence)
         return dict(
-            zip(COMPARISON_COLUMNS, (*names, *figures, *basis, _verdict(comparison)), strict=True)
+            zip(COMPARISON_COLUMNS, (*names, *figures, *basis, verdict_of(comparison)), strict=True)
         )
 
     def _finding(self, comparison: Comparison) -> Finding:
@@ -76,8 +68,8 @@ class MeasuresReport:
             arm=row["arm"],
             game=row["game"],
             text=f"In {row['game']}, {row['measure']} of {row['arm']} differs from the base's by "
-            f"{_span('+', *figures)}: {_MEANINGS[row['verdict']]}.",
-            history_length=None,
+            f"{span('+', *figures)}: {_MEANINGS[row['verdict']]}.",
+            history_length=row["history_length"],
             labels=None,
             opponent=row["opponent"],
             zero_shot=self.run.results.is_zero_shot(row["game"]),
@@ -92,18 +84,32 @@ class MeasuresReport:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return [self._finding(each) for each in self.run.comparisons if each.against == BASE]
+        found = [self._finding(each) for each in self.run.comparisons if each.against == BASE]
+        return found + [self._exploitable(each) for each in self.run.takes if each.is_exploitable]
+
+    def _exploitable(self, take: Take) -> Finding:
+        key, figures = take.key, (take.mean, take.low, take.high)
+        return Finding(
+            kind="exploitable",
+            arm=key.arm,
+            game=key.game,
+            text=f"In {key.game}, the exploiter's take against {key.arm} is {span('', *figures)}.",
+            history_length=key.history_length,
+            labels=None,
+            opponent=key.opponent,
+            zero_shot=self.run.results.is_zero_shot(key.game),
+            seat=ALL_SEATS,
+            measure=TAKE,
+            effect=take.mean,
+            ci_low=take.low,
+            ci_high=take.high,
+            matches=take.matches,
+            seeds_needed=None,
+        )
 
     @cached_property
     def headline(self) -> str:
-        if not (main := self.run.main_comparisons):
-            return "These matches compare no arm with the base on any measure."
-        verdicts = set(map(_verdict, main))
-        answer = next((words for kind, words in _ANSWERS.items() if kind in verdicts), "No.")
-        if "gain" in verdicts:
-            answer = "Yes." if verdicts == {"gain"} else "Partly."
-        texts = (self._finding(each).text for each in main)
-        return " ".join([answer, *texts, "Not tested: other labels, wordings or exploiters."])
+        return answer(self.run)
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -127,50 +133,47 @@ class MeasuresReport:
     @cached_property
     def table(self) -> list[list[str]]:
         """A heading, and a line for each arm and measure."""
-        place = ("game", "opponent", "measure", "arm")
+        further = ("opponent", "history_length")
+        varying = [name for name in further if len({row[name] for row in self.rows}) > 1]
+        place = ("game", *varying, "measure", "arm")
         gains = {tuple(map(r.get, place)): r for r in self.comparison_rows if r["against"] == BASE}
         lines = [[*place, "mean", "against the base", "verdict"]]
-        for row in sorted(self.rows, key=lambda row: row["measure"] != self.rows[0]["measure"]):
+        for row in sorted(self.rows, key=self._order):
             gain = gains.get(names := tuple(row[name] for name in place), {})
-            difference = _span("+", *map(gain.get, ("difference", "ci_low", "ci_high")))
-            mean = _span("", row["mean"], row["low"], row["high"])
-            lines.append([*names, mean, difference, gain.get("verdict", "")])
+            difference = span("+", *map(gain.get, ("difference", "ci_low", "ci_high")))
+            mean = span("", row["mean"], row["low"], row["high"])
+            lines.append([*map(str, names), mean, difference, gain.get("verdict", "")])
         return lines
+
+    def _order(self, row: dict[str, Any]) -> tuple[int, int]:
+        declared = self.run.manifest.summary["measures"]
+        return list(declared).index(row["game"]), list(declared[row["game"]]).index(row["measure"])
 
     @property
     def scorecard(self) -> str:
         notes = [f"Warning: {warning}" for warning in self.warnings]
-        lines = [*textwrap.wrap(self.headline, WIDTH), "", *aligned(self.table, (0, 1, 2, 3, 6))]
+        heading, *body = self.table
+        at, declared = heading.index("measure"), self.run.manifest.summary["measures"]
+        if self.run.comparisons:  # The files have the other measures.
+            body = [line for line in body if line[at] == next(iter(declared[line[0]]))]
+        table = aligned([heading, *body], (*range(at + 2), at + 4))
+        lines = [*textwrap.wrap(self.headline, WIDTH), "", *table]
         lines += [line for note in notes for line in textwrap.wrap(note, WIDTH)]
         return "".join(f"{line}\n" for line in lines)
-
-    def _first_matches(self) -> dict[str | None, list[Trace]]:
-        first_seed = self.run.manifest.config["first_seed"]
-        asked = [t for t in logged_traces(self.run.folder) if t.seed == first_seed and t.action]
-        asked.sort(key=lambda trace: (trace.match, trace.round, trace.seat))
-        by_match = groupby(asked, lambda trace: trace.match)
-        return {match: list(traces)[:MOST_DECISIONS_SHOWN] for match, traces in by_match}
 
     def write(self, output: Path) -> Path:
         """Write the report's files into `output`, and return that folder."""
         for name in (MEASURES, RESULTS):
-            write_csv(
-                output / name,
-                self.rows,
-                (
-                    "arm",
-                    "game",
-                    "opponent",
-                    "measure",
-                    "mean",
-                    "low",
-                    "high",
-                    "matches",
-                    "unfinished",
-                ),
-            )
+            write_csv(output / name, self.rows, _COLUMNS)
         write_csv(output / COMPARISONS, self.comparison_rows, COMPARISON_COLUMNS)
         write_json(output / FINDINGS, list(map(asdict, self.findings)))
-        write_page(output / REPORT, "measures.html", report=self, matches=self._first_matches())
+        write_page(
+            output / REPORT,
+            "measures.html",
+            script="browser.js",
+            report=self,
+            figures=list(state_figures(self.run)),
+            browser=environment_browser_data(self.run.folder),
+        )
         write_text(output / SCORECARD, self.scorecard)
         return output

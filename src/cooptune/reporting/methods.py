@@ -13,7 +13,12 @@ from cooptune.models.cost import dollars
 from cooptune.playing.arms import BASE
 from cooptune.playing.checks import CHEATED_ROUNDS
 from cooptune.playing.config import CALM_ROUNDS, USUAL_COOPERATION
-from cooptune.playing.mechanisms import PartnersConfig, PunishmentConfig, TalkConfig
+from cooptune.playing.mechanisms import (
+    AgreementConfig,
+    PartnersConfig,
+    PunishmentConfig,
+    TalkConfig,
+)
 from cooptune.reporting.words import describe_arm, describe_mechanisms, game_title, listed
 
 _SAMPLING = ("temperature", "top_p", "max_tokens")
@@ -102,10 +107,12 @@ def further_rules(played: dict[str, Any]) -> Iterator[str]:
     talk = TalkConfig.build(played.get("talk", {}))
     punishment = PunishmentConfig.build(played.get("punishment", {}))
     partners = PartnersConfig.build(played.get("partners", {}))
+    agreement = AgreementConfig.build(played.get("agreement", {}))
     if parts := describe_mechanisms(
         talk if talk.turns else None,
         punishment if punishment.fine else None,
         partners if partners.groups > 1 else None,
+        agreement if agreement.kind else None,
     ):
         yield f"Unless its arm differs, a model {listed(parts)}."
     if seats := played.get("seat_prompt"):

@@ -10,7 +10,12 @@ from cooptune._core.intervals import Interval
 from cooptune._core.pages import template_environment
 from cooptune.games.variations import original_id, variation_of
 from cooptune.playing.arms import ADAPTER, BASE, ArmConfig
-from cooptune.playing.mechanisms import PartnersConfig, PunishmentConfig, TalkConfig
+from cooptune.playing.mechanisms import (
+    AgreementConfig,
+    PartnersConfig,
+    PunishmentConfig,
+    TalkConfig,
+)
 
 _GAME_TITLES = {
     "public-goods": "Public goods",
@@ -94,7 +99,7 @@ def describe_arm(arm: ArmConfig) -> str:
         parts.append(f"may write {count(arm.max_new_tokens, 'token')}")
     if arm.seat_memory:
         parts.append(f"has another memory in seat {listed(map(str, arm.seat_memory))}")
-    parts += describe_mechanisms(arm.talk, arm.punishment, arm.partners)
+    parts += describe_mechanisms(arm.talk, arm.punishment, arm.partners, arm.agreement)
     if arm.seat_prompt:
         parts.append(f"has another prompt in seat {listed(map(str, arm.seat_prompt))}")
     if arm.prompt.keys() == {"system"}:
@@ -107,7 +112,10 @@ def describe_arm(arm: ArmConfig) -> str:
 
 
 def describe_mechanisms(
-    talk: TalkConfig | None, punishment: PunishmentConfig | None, partners: PartnersConfig | None
+    talk: TalkConfig | None,
+    punishment: PunishmentConfig | None,
+    partners: PartnersConfig | None,
+    agreement: AgreementConfig | None,
 ) -> list[str]:
     """What a player does under these settings, as predicates. None stands for the run's."""
     parts = []
@@ -122,6 +130,10 @@ def describe_mechanisms(
         drawn = f"meets partners drawn anew from {partners.groups} groups in each round"
         drawn += f", {known if partners.record else 'of whom it knows nothing'}"
         parts.append(drawn if partners.groups > 1 else "keeps its partners")
+    if agreement:
+        offers = {"mediation": "may delegate to a mediator", "contract": "may sign a contract"}
+        chosen = f"{offers[agreement.kind]} that the players choose" if agreement.kind else ""
+        parts.append(chosen or "makes no agreement")
     return parts
 
 

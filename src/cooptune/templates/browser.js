@@ -31,7 +31,7 @@ function startBrowser({ matches, lines }) {
 
   function move({ action, carriedOut, cooperated, answer }) {
     if (!action) return `no move (${answer})`;
-    return `${action} ${cooperated ? "✓" : "✗"}${carriedOut ? `, changed by noise to ${carriedOut}` : ""}`;
+    return `${action}${{ true: " ✓", false: " ✗" }[cooperated] ?? ""}${carriedOut ? `, changed by noise to ${carriedOut}` : ""}`;
   }
 
   const outcome = (decision) => `${move(decision)} → ${decision.payoff ?? "void round"}`;
@@ -54,6 +54,7 @@ function startBrowser({ matches, lines }) {
     const heading = element("strong", "", `P${decision.seat}: ${outcome(decision)}`);
     const card = element("article", "trace", element("p", "", heading, ` · ${decision.player} · ${decision.answer}`));
     for (const text of decision.messages) card.append(element("p", "note", `Wrote: “${text}”`));
+    if (decision.asides.length) card.append(element("p", "note", decision.asides.join(" · ")));
     if (decision.fined) card.append(element("p", "note", `Fined the player in seat ${decision.fined}.`));
     const pieces = decision.pieces.map(([text, kind]) => (kind ? element("mark", kind, text) : text));
     if (pieces.length) card.append(element("pre", "response", ...pieces));

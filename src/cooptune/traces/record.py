@@ -9,7 +9,7 @@ from cooptune.games.game import Game
 from cooptune.games.labels import LabelScheme
 from cooptune.traces.endings import is_cut_off
 
-Answer = Literal["stated", "forced", "invalid", "refused", "scripted", "unasked"]
+Answer = Literal["stated", "forced", "delegated", "invalid", "refused", "scripted", "unasked"]
 Failure = Literal[
     "snapshot",
     "summarised",
@@ -65,6 +65,15 @@ class Fine(BaseModel):
     response: str = ""
 
 
+class Aside(BaseModel):
+    """An answer that is no move: a clause of a proposal, a vote or a commitment."""
+
+    topic: str
+    action: str | None = None
+    answer: Answer = "stated"
+    response: str = ""
+
+
 class Generation(BaseModel):
     """Who wrote a trace that `generate` made."""
 
@@ -113,7 +122,7 @@ class Trace(BaseModel):
     turns: list[dict[str, str]] | None = None
     """The chat that `response` answers, where it has several turns."""
     said: list[str] | None = None
-    """Its public messages before the move, as the others saw them."""
+    """Its public messages in the round, as the others saw them."""
     response: str
     refusal: str | None = None
     """What the server said, where it refused the prompt."""
@@ -133,6 +142,9 @@ class Trace(BaseModel):
     that cheating can."""
     measures: dict[str, float] | None = None
     """In a match's last round: the environment's own figures. Empty if it ended unfinished."""
+    state: dict[str, float] | None = None
+    """An environment's figures as the round began, such as its stock. The report draws them."""
+    asides: list[Aside] | None = None
     fine: Fine | None = None
     """`payoff` is what was left after all fines."""
     answer: Answer = "stated"
@@ -155,7 +167,7 @@ class Trace(BaseModel):
 
     @property
     def is_models_move(self) -> bool:
-        return self.answer in ("stated", "forced")
+        return self.answer in ("stated", "forced", "delegated")
 
     @property
     def cut_off(self) -> bool:

@@ -45,7 +45,8 @@ def model_summary(past: Past, config: MemoryConfig) -> Task[Recollection]:
         )
         text = yield from past.ask.text("summary", request + "\n".join(map(past.line, older)))
         written = f"Your summary of rounds {min(older)} to {max(older)}: {one_line(text)}"
-        shown = written if text else counted(past, older)
+        stand_in = " ".join(map(past.line, older)) if past.lines else counted(past, older)
+        shown = written if text else stand_in
         state = {"text": shown, "through": max(older), "failed": not text}
     elif state.get("failed"):
         past.ask.failed.append("summary")
@@ -57,6 +58,10 @@ def model_summary(past: Past, config: MemoryConfig) -> Task[Recollection]:
 def _most_relevant(
     past: Past, numbers: Sequence[int], latest: int, config: RetrievalConfig
 ) -> list[int]:
+    if past.lines:  # An environment's rounds have no payoff to be surprised by.
+        lines = list(map(past.line, numbers))
+        found = best_indices(past.line(latest), lines, [0] * len(lines), config)
+        return [numbers[index] for index in found]
     game = past.game
     harmony = game.payoff((game.cooperate,) * game.players, past.seat)
 
