@@ -1,5 +1,6 @@
 import logging
 import os
+import shutil
 from dataclasses import dataclass
 
 import pytest
@@ -44,6 +45,17 @@ def mined(tmp_path_factory):
 def adapter(tmp_path_factory, tiny, mined):
     settings = {"max_steps": 3, "accumulation": 1, "learning_rate": 0.02, "warmup": 0}
     return cooptune.train(mined, tmp_path_factory.mktemp("adapter"), model=exact(tiny), **settings)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    names = ("chromium", "chromium-browser", "google-chrome")
+    if not (path := next(filter(None, map(shutil.which, names)), None)):
+        pytest.skip("needs Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
 
 
 @dataclass

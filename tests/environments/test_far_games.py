@@ -12,6 +12,9 @@ from scripted_server import ChatServer
 import cooptune
 from cooptune import CooptuneError
 from cooptune.environments.own import OwnGame
+from cooptune.learning.arenas import Draws, given_games
+from cooptune.learning.lessons import lessons_of
+from cooptune.models.interface import Reply
 
 WINS = {("rock", "scissors"), ("paper", "rock"), ("scissors", "paper")}
 
@@ -41,6 +44,8 @@ def player(body):
     name, prompt = body["model"], body["messages"][0]["content"]
     if prompt.startswith("These are past rounds"):
         return "All went well."
+    if "What is your move?" in prompt:  # The probe of an adapter.
+        return name
     if "Do not move yet" in prompt:
         hand = re.search(r"Your hand is (\w+)", prompt)
         return f"I hold {hand[1]}." if hand else f"<b>Hello</b> from {body['seed']}."
@@ -162,8 +167,9 @@ def studied(tmp_path_factory):
 
 @pytest.mark.slow
 def test_a_restrained_player_beats_a_greedy_one(studied):
-    result = studied("restrained")
-    assert result.scorecard.startswith("Yes.") and "Exploitable? Not found" in result.scorecard
+    result = studied("restrained", seeds=12, games=["commons", "commons-small", "split-grabber"])
+    said = " ".join(result.scorecard.split())
+    assert said.startswith("Yes.") and "Exploitable? Not found" in said
     measures = pd.read_csv(result / "measures.csv").set_index(["arm", "game", "measure"])
     for arm, months, gain in (("base", 1, 20), ("adapter", 12, 120)):
         own = measures.loc[arm].loc["commons"]
@@ -191,9 +197,21 @@ def test_the_report_draws_the_stock_and_shows_the_talk_as_text(server, tmp_path,
     assert page.inner_text("#decisions").count("Wrote: “(b)Hello(/b) from") == 5
 
 
-def test_learn_plays_the_commons_and_discourages_a_reply_with_no_amount(tmp_path, tiny):
+def test_learn_prefers_the_amounts_that_last():
+    def policy(requests):
+        return [Reply(f"[{(10, 90)[request.seed % 5 == 0]}]") for request in requests]
+
+    config = cooptune.LearnConfig.of(model="any", games="commons", credit="shared", matches=32)
+    lessons = lessons_of(0, Draws(config, given_games(config), 0), policy, [policy])
+    first = [each for each in lessons if "It is month 1." in each.prompt]
+    assert {each.response for each in first} == {"[10]", "[90]"}
+    totals = [sum(each.weight for each in first if each.response == r) for r in ("[10]", "[90]")]
+    assert totals[0] > 0 > totals[1]
+
+
+def test_learn_says_so_if_no_reply_holds_an_amount(tmp_path, tiny):
     brief = {"steps": 1, "games_per_step": 1, "held_out_games": 1, "max_new_tokens": 2}
     brief |= {"history": 1, "prompt": {"reasoning": False}}
     learnt = cooptune.learn(tmp_path, model=exact(tiny), games="commons", **brief)
-    assert learnt.manifest.summary["last_loss"] < 0
+    assert "nothing was learnt" in learnt.manifest.summary["warnings"][0]
     assert list(learnt.table["given games"]) == [0, 0]

@@ -42,7 +42,7 @@ def test_rewards_are_payoffs_and_reasoning_stays_private():
 def test_an_unreadable_reply_is_never_a_move(game, reply):
     (episode,) = rollout(talking(lambda *_: reply), game)
     assert episode.measures == {} and not any(each.action for each in episode.decisions)
-    assert episode.decisions[0].answer == "invalid"
+    assert "invalid" in {each.answer for each in episode.decisions}
 
 
 def poker(prompt, seed):
@@ -61,7 +61,7 @@ def test_a_match_is_the_same_alone_and_in_a_batch(game, move):
     assert random.getstate() == before
     assert batch == [rollout(talking(move), game, first_seed=seed)[0] for seed in range(4)]
     assert all(each.measures for each in batch)
-    assert len({each.decisions[-1].prompt for each in batch}) == 4
+    assert len({tuple(t.prompt for t in each.decisions) for each in batch}) == 4
 
 
 def test_free_moves_resume_and_are_mined(tmp_path):

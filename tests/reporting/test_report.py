@@ -5,7 +5,6 @@ import shutil
 import pandas as pd
 import pytest
 from planted import planted_server
-from playwright.sync_api import sync_playwright
 
 import cooptune
 from cooptune import CooptuneError
@@ -55,15 +54,6 @@ def planted(tmp_path_factory):
             )
             for name in FIRST_SCREENS
         }
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    names = ("chromium", "chromium-browser", "google-chrome")
-    if not (path := next(filter(None, map(shutil.which, names)), None)):
-        pytest.skip("needs Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
 
 
 def opened(chromium, folder, width, **options):

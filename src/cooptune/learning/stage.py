@@ -94,7 +94,12 @@ def _fit(base: "BaseCheckpoint", draws: Draws, output: Path, manifest: Manifest)
         trainer.policy.load(trainer.saved_at(best))
         trainer.save_model(str(final))
     warnings = []
-    if best is first:
+    if not any(entry.get("loss") for entry in trainer.state.log_history):
+        warnings.append(
+            "No reply did better than another, so nothing was learnt. See with `cooptune play` "
+            "whether the model can state a move in these games."
+        )
+    elif best is first:
         warnings.append(
             "No step did better on the held-out games, so this is the adapter that the run began "
             "with. Try more steps, or another learning_rate."
