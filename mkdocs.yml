@@ -42,8 +42,10 @@ nav:
       - importing.md
       - mining.md
       - training.md
+      - learning.md
       - evaluation.md
       - studies.md
+      - far-transfer.md
       - servers.md
       - publishing.md
       - python.md

@@ -11,13 +11,11 @@ import httpx2
 import psutil
 import torch
 from harness import Timing, checkpoint, clock, compare, forward_flops
-from helpers import SMOL
-from huggingface_hub import snapshot_download
 from llama_server import llama_server
-from to_gguf import convert_model
 from transformers import GenerationConfig
 
 from cooptune.games.game import PAPER_GAMES
+from cooptune.models.gguf.writing import write_model
 from cooptune.models.interface import Request, user_message
 from cooptune.models.local.attention import shared_prefixes
 from cooptune.models.local.chat import ChatFormat, shared_length
@@ -73,7 +71,6 @@ def llama_cpp(asked, before=(), flash="on"):
     """A slot for each decision, with the weights in our precision and its own cache of prompts."""
     base = checkpoint(False)
     prompts = list(map(base.chat.prompt_ids, asked))
-    source = Path(snapshot_download(SMOL, allow_patterns=["*.json", "model.safetensors"]))
     context = len(asked) * (max(map(len, prompts)) + NEW_TOKENS + 8)
     options = [
         "--parallel",
@@ -87,7 +84,7 @@ def llama_cpp(asked, before=(), flash="on"):
     ]
     with TemporaryDirectory() as scratch, ThreadPoolExecutor(len(asked)) as pool:
         path = Path(scratch, "model.gguf")
-        convert_model(source, path, "BF16" if base.dtype == torch.bfloat16 else "F32")
+        write_model(base.load(), base.chat, path, str(base.dtype).removeprefix("torch."))
         with llama_server(path, *options) as (url, server):
 
             def ask(tokens, slot, messages):

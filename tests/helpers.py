@@ -108,6 +108,16 @@ def adapter_weights(folder):
     return load_file(Path(folder) / "adapter_model.safetensors")
 
 
+def tracked(folder):
+    """What TensorBoard holds under a folder: each figure's values, by step."""
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    (path,) = Path(folder).rglob("events.out.tfevents.*")
+    events = EventAccumulator(str(path)).Reload()
+    names = events.Tags()["scalars"]
+    return {name: {each.step: each.value for each in events.Scalars(name)} for name in names}
+
+
 def public_data(name):
     """Other people's data, which is never committed."""
     folder = os.environ.get("COOPTUNE_PUBLIC_DATA")

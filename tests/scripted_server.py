@@ -15,7 +15,7 @@ class Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def serving(handle, spaces_first=0):
+def serving(handle, spaces_first=0, port=0):
     """Serve `handle(request, body) -> (status, content, headers)`, and yield the root URL.
 
     `spaces_first` are dripped before the answer to each POST, as OpenRouter does while it works.
@@ -46,7 +46,7 @@ def serving(handle, spaces_first=0):
         def log_message(self, *arguments):
             pass
 
-    with Server(("127.0.0.1", 0), Handler) as server:
+    with Server(("127.0.0.1", port), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"

@@ -5,7 +5,7 @@ import runpy
 
 import pandas as pd
 import pytest
-from helpers import ROOT, by_id, read_jsonl
+from helpers import ROOT, by_id, read_jsonl, tracked
 from planted import View, planted_server
 from scripted_server import ChatServer
 
@@ -78,6 +78,15 @@ def test_a_fault_rules_out_a_yes_and_is_named(server, tmp_path, player, answer, 
     assert fault in kinds(folder)
     page = (folder / "report.html").read_text("utf-8")
     assert reason in page and "cooptune publish" not in page
+    assert "cooptune learn --model coin --from" in said(folder) or fault != "exploitable"
+
+
+def test_a_tracker_gets_each_cells_figures(server, tmp_path):
+    settings = SMALL | {"model": server.model("coin"), "adapter": "cooperator", "checks": False}
+    table = cooptune.evaluate(tmp_path, report_to="tensorboard", **settings).table
+    levels = {name: each[0] for name, each in tracked(tmp_path).items() if name.endswith("level")}
+    assert sorted(levels.values()) == pytest.approx(sorted(table.level))
+    assert {level for name, level in levels.items() if name.startswith("eval/adapter/")} == {1}
 
 
 def test_a_yes_names_the_checks_that_were_not_played_and_they_can_be_added(server, tmp_path):

@@ -40,6 +40,16 @@ def test_a_recipe_runs_on_a_tiny_mistral(tmp_path, tiny, recipe):
     assert manifest["config"]["model"]["load_in_4bit"] == recipe.endswith("qlora")
 
 
+@pytest.mark.parametrize("recipe", ["self-play", "mistral-7b-self-play"])
+def test_a_recipe_that_learns_evaluates_its_start_too(tmp_path, tiny, recipe):
+    learn = {"steps": 1, "games_per_step": 1, "held_out_games": 1, "history": 1}
+    learn |= {"max_new_tokens": 2, "terse_share": 1}
+    evaluation = SHORT | {"games": "trust", "checks": False}
+    folder = cooptune.run(recipe, tmp_path, model=tiny, eval=evaluation, learn=learn, **BRIEF)
+    assert {row["arm"] for row in results(folder)} == {"base", "start", "adapter"}
+    assert cooptune.load(tmp_path / "adapter").manifest.config["from_adapter"].endswith("start")
+
+
 def test_the_paper_recipe_plays_its_own_traces_with_no_server(tmp_path, tiny):
     # A random model states no move and no keyword, so the funnel is opened up.
     mine = {"include_forced": True, "min_forward_hits": 0, "ratio_above": None, "judge": None}

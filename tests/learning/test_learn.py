@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 from gradients import distance, record_steps
-from helpers import adapter_weights, exact, launch_two, save_tiny_model
+from helpers import adapter_weights, exact, launch_two, save_tiny_model, tracked
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
@@ -74,11 +74,14 @@ def test_it_keeps_the_best_check_and_never_one_worse_than_the_start(
     assert "the adapter that the run began with" in worse.manifest.summary["warnings"][0]
 
     settings |= {"schedule": "constant_with_warmup", "warmup": 0}
-    better = cooptune.learn(tmp_path / "better", **settings)
+    better = cooptune.learn(tmp_path / "better", report_to="tensorboard", **settings)
+    figures = tracked(better)
+    assert figures["eval/payoff"] == pytest.approx({0: 0.5, 1: 0.9, 2: 0.6})
+    assert list(figures["train/loss"]) == [1, 2]
     assert better.table.to_dict("list") == {"step": [0, 1, 2], "payoff": [0.5, 0.9, 0.6]}
     one_step = cooptune.learn(tmp_path / "one", **settings | {"steps": 1})
     assert same_weights(better, one_step) and not (one_step / "last").exists()
-    assert (better / "checks.png").exists() and not (better / "checkpoints").exists()
+    assert (better / "checks.png").exists() and not list(better.glob("checkpoints/*-*"))
 
 
 def test_a_killed_run_resumes_to_the_same_adapter(tmp_path, tiny, adapter):

@@ -1,6 +1,6 @@
 """The private names of other libraries that our `_compat.py` files use still do what we need.
 
-If one fails after an upgrade, mend that file before raising the library's cap in pyproject.toml.
+If one fails after an upgrade, mend that file.
 """
 
 import inspect
@@ -10,14 +10,13 @@ from pathlib import Path
 import datasets
 import pytest
 import torch
-from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
 from trl import SFTTrainer
 
 from cooptune.models.local import _compat as of_models
+from cooptune.models.local import layers, machine
 from cooptune.traces.importers._compat import dataset_fingerprint
 from cooptune.training import _compat as of_training
-from cooptune.training.lean_lora import LeanLinear
 
 pytestmark = pytest.mark.slow
 CPU_FLAGS = Path("/proc/cpuinfo")
@@ -26,14 +25,18 @@ CPU_FLAGS = Path("/proc/cpuinfo")
 @pytest.mark.skipif(not CPU_FLAGS.exists() or platform.machine() != "x86_64", reason="needs Linux")
 def test_torch_says_whether_the_cpu_has_bfloat16_as_the_kernel_does():
     has_it = not {"avx512_bf16", "amx_bf16"}.isdisjoint(CPU_FLAGS.read_text().split())
-    assert of_models.cpu_has_bfloat16() == has_it
+    assert machine.cpu_has_bfloat16() == has_it
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
-def test_torch_multiplies_by_packed_weights():
-    weight, bias, x = torch.randn(8, 4), torch.randn(8), torch.randn(3, 4)
-    product = of_models.packed_linear(x, of_models.pack_weight(weight, 3), bias)
-    torch.testing.assert_close(product, x @ weight.T + bias)
+@pytest.mark.parametrize("fault", [None, "wrong", "gone"])
+def test_packed_weights_are_used_only_if_they_give_the_plain_product(monkeypatch, caplog, fault):
+    if fault:
+        faulty = (lambda x, *_: x[..., :48]) if fault == "wrong" else None
+        monkeypatch.setattr(layers, "packed_linear", faulty)
+    monkeypatch.setattr(layers, "prepacking_is_sound", layers.prepacking_is_sound.__wrapped__)
+    layers.speed_up_cpu_products(model := torch.nn.Sequential(torch.nn.Linear(4, 8)))
+    assert (type(model[0]) is torch.nn.Linear) == ("slower" in caplog.text) == bool(fault)
 
 
 def test_transformers_names_the_attention_in_use(tiny):
@@ -54,13 +57,6 @@ def test_transformers_can_be_kept_to_one_gpu(tmp_path):
 def test_trl_sends_its_telemetry_through_the_method_that_we_silence():
     own = (each for each in SFTTrainer.__mro__ if issubclass(each, Trainer) and each is not Trainer)
     assert any("self._send_telemetry()" in inspect.getsource(each) for each in own)
-
-
-def test_peft_wraps_layers_in_our_class():
-    config = LoraConfig(target_modules=["0"])
-    of_training.adapt_with(config, {torch.nn.Linear: LeanLinear})
-    tuned = get_peft_model(torch.nn.Sequential(torch.nn.Linear(2, 2)), config)
-    assert type(tuned.base_model.model[0]) is LeanLinear
 
 
 def test_datasets_fingerprints_the_content():

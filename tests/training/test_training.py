@@ -210,6 +210,19 @@ def test_losses_are_logged_to_the_folder_and_a_tracker(tmp_path, data, tiny):
     assert list(tmp_path.rglob("events.out.tfevents.*"))
 
 
+def test_a_dry_run_counts_what_training_then_does(tmp_path, data, tiny, tokenizer, command):
+    flags = ["train", data, "--model", tiny, "-o", tmp_path / "out", "--set", "accumulation=2"]
+    said = " ".join(command(*flags, "--dry-run").out.split())
+    assert not (tmp_path / "out").exists()
+    chats = [row["prompt"] + row["completion"] for row in read_jsonl(data / "train.jsonl")]
+    ids = tokenizer.apply_chat_template(chats, return_dict=False)
+    tokens = 3 * sum(each.index(tokenizer.eos_token_id) + 1 for each in ids)
+    command(*flags)
+    steps = cooptune.load(tmp_path / "out").manifest.summary["steps"]
+    assert f"{len(chats)} rows, {tokens:,} tokens over all epochs, {steps} steps" in said
+    assert "Memory: about" in said and "Time: roughly" in said
+
+
 def test_a_non_finite_loss_stops_the_run(tmp_path, tiny):
     write_jsonl(tmp_path / "train.jsonl", [ROWS[1] | {"weight": 1e38}] * 2)
     with pytest.raises(CooptuneError, match="not finite at step 1"):

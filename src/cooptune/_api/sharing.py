@@ -88,16 +88,20 @@ def export(
     output: Location,
     *,
     model: Location | None = DEFAULT,
+    format: Literal["transformers", "gguf"] = DEFAULT,
+    merge: bool = DEFAULT,
     dtype: Literal["float32", "bfloat16", "float16"] = DEFAULT,
     config: ExportConfig | None = None,
     **settings: Any,
 ) -> Path:
-    """Merge an adapter into its base, as an ordinary transformers model.
+    """Merge an adapter into its base, as an ordinary transformers model or as GGUF.
 
     Args:
         adapter: Its folder or Hub id.
         output: A new folder.
         model: The base's Hub id or folder. The default is the one that the adapter names.
+        format: `transformers` (the default), or `gguf` with a Modelfile for Ollama.
+        merge: With `gguf`, False writes the base and the adapter as two files.
         dtype: The precision to merge in and save. Default: float32.
         config: All the settings, in one typed object. Keywords are laid over it.
         **settings: Any other field of `ExportConfig`.

@@ -1,5 +1,6 @@
 """`--dry-run`: what a command would ask of its models. Nothing is called, loaded or written."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -35,6 +36,8 @@ from cooptune.playing.config import PlayConfig
 from cooptune.playing.cost import UNCOUNTED, play_cost
 from cooptune.playing.stage import as_stored, decisions_made
 from cooptune.traces.importers.sources import find_sources
+from cooptune.training.config import TrainConfig
+from cooptune.training.stage import training_estimate
 from cooptune.training.start import Start
 
 T = TypeVar("T")
@@ -50,7 +53,7 @@ def _playing(title: str, config: PlayConfig, folder: Path, adapters_to_come: boo
     if done := decisions_made(config, folder):
         title += f", less what {folder} holds"
     say(f"{title}: {play_cost(config, done)}.")
-    if config.model.base_url:
+    if config.model.is_served:
         adapters = adapters_to_come or any(arm.adapter for arm in config.all_arms().values())
         probes = " Checking an adapter takes 2 short calls." if adapters else ""
         say(f"  Each reply that states no move adds one call.{probes}")
@@ -154,6 +157,19 @@ def mine(files: Sequence[str], output: Path, settings: dict[str, Any]) -> None:
     """State what the judge would be asked."""
     config = MineConfig.of(**settings)
     say(f"Judging: {judging_cost(files, config, output)}.")
+
+
+def train(data: Path, output: Path, settings: dict[str, Any]) -> None:
+    """State the size of the run, and what it would take on this machine."""
+    found = training_estimate(data, TrainConfig.of(**settings), output)
+    size = (count(found.rows, "row"), count(found.tokens, "token"), count(found.steps, "step"))
+    say("Training: {}, {} over all epochs, {}.".format(*size))
+    needed, free = (f"{each / 1e9:.1f} GB" for each in (found.memory, found.free))
+    say(f"Memory: about {needed}, of {free} free on {found.device}.")
+    if found.seconds is None:
+        return say("Time: this model needs a GPU, and there is none here to measure.")
+    length = count(math.ceil(found.seconds / 60), "minute")
+    say(f"Time: roughly {length}, from the rate at which this {found.device} multiplies matrices.")
 
 
 def learn(output: Path, settings: dict[str, Any]) -> None:

@@ -24,6 +24,9 @@ BaseUrls = Annotated[
     list[str] | None,
     Option("--base-url", help="An OpenAI-compatible server, ending in /v1. Repeatable."),
 ]
+Serve = Annotated[
+    str | None, Option(help="vllm or llama.cpp: start it on each GPU, and stop it afterwards.")
+]
 Concurrency = Annotated[int | None, Option(help="Calls in flight to each server.  [default: 64]")]
 DryRun = Annotated[bool, Option("--dry-run", help="State the calls and tokens, and stop.")]
 Trust = Annotated[
@@ -81,9 +84,14 @@ def settings_of(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
     return settings
 
 
-def model_of(name: str | None, urls: list[str] | None, concurrency: int | None) -> dict[str, Any]:
-    """The section `model`, from its three flags."""
-    return given(name=name, base_url=",".join(urls) if urls else None, concurrency=concurrency)
+def model_of(
+    name: str | None, urls: list[str] | None, concurrency: int | None, serve: str | None = None
+) -> dict[str, Any]:
+    """The section `model`, from its flags."""
+    if urls and serve:
+        display.fail("--serve starts a server, and --base-url names one that runs. Give one.")
+    section = given(name=name, base_url=",".join(urls) if urls else None, concurrency=concurrency)
+    return section | ({"serve": serve, "base_url": []} if serve else {})
 
 
 def dry_runs() -> Any:

@@ -22,6 +22,7 @@ from cooptune._cli.flags import (
     Output,
     Rounds,
     Seeds,
+    Serve,
     Set,
     Trust,
     dry_runs,
@@ -37,6 +38,7 @@ def run(
     recipe: Annotated[str, Argument(help="quickstart, mistral-7b, ... or a YAML file.")],
     output: Output,
     until: Annotated[str, Option(help="Stop after mine, train or eval.")] = "eval",
+    serve: Serve = None,
     base_urls: BaseUrls = None,
     concurrency: Concurrency = None,
     labels: Labels = None,
@@ -46,7 +48,7 @@ def run(
     assignments: Set = None,
 ) -> None:
     """Run a recipe: mine, train and evaluate, skipping what is done."""
-    model = model_of(None, base_urls, concurrency)
+    model = model_of(None, base_urls, concurrency, serve)
     evaluation = given(labels=items_of(labels), max_seeds=max_seeds)
     settings = settings_of(assignments, model=model or None, eval=evaluation or None)
     if dry_run:
@@ -59,7 +61,8 @@ def _play_settings(flags: dict[str, Any]) -> dict[str, Any]:
     """From the parameters of a command that plays."""
     return settings_of(
         flags["assignments"],
-        model=model_of(flags["model"], flags["base_urls"], flags["concurrency"]) or None,
+        model=model_of(*(flags[name] for name in ("model", "base_urls", "concurrency", "serve")))
+        or None,
         adapter=flags["adapter"] or None,
         **{name: items_of(flags[name]) for name in ("games", "history", "labels", "opponent")},
         **{name: flags[name] for name in ("rounds", "seeds", "max_seeds", "opening")},
@@ -79,6 +82,7 @@ def play_or_evaluate(
     labels: Labels = None,
     opponent: Opponent = None,
     opening: Opening = None,
+    serve: Serve = None,
     base_urls: BaseUrls = None,
     concurrency: Concurrency = None,
     dry_run: DryRun = False,
@@ -112,6 +116,7 @@ def study(
     labels: Labels = None,
     opponent: Opponent = None,
     opening: Opening = None,
+    serve: Serve = None,
     base_urls: BaseUrls = None,
     concurrency: Concurrency = None,
     trust: Trust = False,

@@ -58,7 +58,14 @@ def export(
     adapter: Annotated[str, Argument(help="An adapter's folder or Hub id.")],
     output: Annotated[Path, Option("--output", "-o", help="A new folder.")],
     model: Annotated[str | None, Option(help="The base model, if not the adapter's own.")] = None,
+    form: Annotated[
+        str | None, Option("--format", help="transformers (the default), or gguf for llama.cpp.")
+    ] = None,
+    merge: Annotated[
+        bool, Option("--merge/--no-merge", help="With gguf: one file, or the two apart.")
+    ] = True,
     dtype: Annotated[str | None, Option(help="float32 (the default), bfloat16 or float16.")] = None,
 ) -> None:
-    """Merge an adapter into its base model, in full precision."""
-    display.wrote(cooptune.export(adapter, output, **given(model=model, dtype=dtype)))
+    """Merge an adapter into its base model, for transformers, llama.cpp or Ollama."""
+    settings = given(model=model, format=form, merge=merge, dtype=dtype)
+    display.wrote(cooptune.export(adapter, output, **settings))

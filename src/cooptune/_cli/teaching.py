@@ -109,11 +109,17 @@ def train(
     model: Model,
     output: Output,
     from_adapter: FromAdapter = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="State the tokens, steps, memory and time, and stop.")
+    ] = False,
     assignments: Set = None,
 ) -> None:
     """Train a LoRA with the paper's weighted loss."""
     settings = settings_of(assignments, model=model, from_adapter=from_adapter)
-    display.wrote(cooptune.train(data, output, **settings))
+    if dry_run:
+        dry_runs().train(data, output, settings)
+    else:
+        display.wrote(cooptune.train(data, output, **settings))
 
 
 def learn(

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from cooptune._core.settings import Change, OneOrMore
+from cooptune._core.settings import Change, OneOrMore, Several
 from cooptune.analysis.comparer import planned_looks
 from cooptune.analysis.config import VerdictConfig
 from cooptune.environments.own import AnyGame, is_environment
@@ -43,6 +43,8 @@ class EvalConfig(PlayConfig):
     which by itself fixes the size."""
     checks: Annotated[bool, Change.MAY_GROW, Change.KEPT] = True
     """Also test whether each arm is `exploitable`, `self-sacrificing`, `brittle` or `copying`."""
+    report_to: Annotated[Several[str], Change.FREE] = []
+    """Trackers, as for `train`. They get each cell's level and payoff, or its measures."""
     verdicts: Annotated[VerdictConfig, Change.FREE] = VerdictConfig()
 
     @model_validator(mode="before")

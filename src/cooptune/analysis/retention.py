@@ -63,8 +63,10 @@ class RetentionConfig(Settings):
 
 def retention(config: RetentionConfig, output: Path) -> Path:
     """Score whatever `output` does not hold yet, and return the path of the table."""
-    if config.model.base_url:
-        raise CooptuneError("Retention runs the model on this machine. Drop model.base_url.")
+    if config.model.is_served:
+        raise CooptuneError(
+            "Retention runs the model on this machine. Drop model.base_url or model.serve."
+        )
     with needs_extra("retention"):
         from lm_eval.tasks import TaskManager
     from cooptune.models.local.model import require_room_to_play

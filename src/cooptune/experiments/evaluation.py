@@ -1,23 +1,27 @@
 """`eval`: play every arm, then report."""
 
+import csv
 import logging
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cooptune._core import processes
 from cooptune._core.errors import CooptuneError
-from cooptune._core.storage.files import read_json
+from cooptune._core.trackers import log_figures, require_trackers
 from cooptune.analysis.eval_config import EvalConfig
 from cooptune.experiments.more_seeds import stated_cost, with_looks
-from cooptune.models.adapters import ADAPTER_CONFIG, served_name
+from cooptune.models.adapters import base_revision, served_name
 from cooptune.models.interface import NotServed, Unreachable
+from cooptune.models.started.commands import vllm_arguments
 from cooptune.playing.arms import ADAPTER, ArmConfig
 from cooptune.playing.stage import play
 from cooptune.reporting.config import ReportConfig
 from cooptune.reporting.stage import report
 
 log = logging.getLogger(__name__)
+
+_CELL = ("arm", "player", "game", "history_length", "labels", "opponent", "seat", "measure")
 
 
 def evaluate(
@@ -27,10 +31,25 @@ def evaluate(
 
     `served_from` has the folders of adapters that a server holds, for their training records.
     """
+    require_trackers(config.report_to)
     config, more = with_looks(config, output)
     log.info("%s", stated_cost(config))
     play(config, output, "eval", served_from, more)
-    return processes.on_main(lambda: report([output], ReportConfig(export=False)))
+    processes.on_main(lambda: report([output], ReportConfig(export=False)))
+    if config.report_to:
+        processes.on_main(lambda: log_figures(config.report_to, output, dict(_figures(output))))
+    return output
+
+
+def _figures(output: Path) -> Iterator[tuple[str, float]]:
+    """The main figures of its table, each named by its cell."""
+    has_measures = (output / "measures.csv").exists()
+    table = output / ("measures.csv" if has_measures else "results.csv")
+    with table.open(encoding="utf-8", newline="") as file:
+        for row in csv.DictReader(file):
+            cell = [row[key] for key in _CELL if row.get(key)]
+            for figure in filter(row.get, ("level", "payoff", "mean", "score")):
+                yield "/".join([*cell, figure]), float(row[figure])
 
 
 def evaluate_trained(
@@ -55,21 +74,11 @@ def evaluate_trained(
 
 
 def _how_to_serve(config: EvalConfig, adapters: Mapping[str, Path]) -> str:
-    rank = max(read_json(folder / ADAPTER_CONFIG)["r"] for folder in adapters.values())
-    folders = {name: str(folder.resolve()) for name, folder in adapters.items()}
-    vllm = ["vllm", "serve", config.model.name, "--enable-lora", "--max-lora-rank"]
-    vllm += [str(max(8, 1 << (rank - 1).bit_length())), "--lora-modules"]
-    vllm += [f"{name}={folder}" for name, folder in folders.items()]
-    llama = [
-        ["python", "convert_lora_to_gguf.py", folder, "--outfile", f"{name}.gguf"]
-        for name, folder in folders.items()
-    ]
-    llama.append(["llama-server", "--model", "BASE.gguf"])
-    for name in folders:
-        llama[-1] += ["--lora", f"{name}.gguf"]
-    steps = "\n  ".join(map(shlex.join, llama))
+    model = config.model
+    revision = model.revision or base_revision(next(iter(adapters.values())), model.name)
     return (
-        f"Training is finished. To evaluate, serve {', '.join(folders)} at "
-        f"{', '.join(config.model.base_url)}, then run the same command again.\n"
-        f"With vLLM:\n  {shlex.join(vllm)}\nWith llama.cpp:\n  {steps}"
+        f"Training is finished. To evaluate, serve {', '.join(adapters)} at "
+        f"{', '.join(model.base_url)}, then run the same command again:\n"
+        f"  {shlex.join(['vllm', *vllm_arguments(model, revision, adapters)])}\n"
+        "Or have cooptune start the server, with --serve vllm or --serve llama.cpp."
     )

@@ -15,6 +15,7 @@ from cooptune._core.formatting import count
 from cooptune._core.storage.files import sha256
 from cooptune._core.storage.folder import Manifest
 from cooptune._core.storage.log import read_log
+from cooptune._core.trackers import require_trackers
 from cooptune._core.upgrades.records import earlier_digest_of_rows
 from cooptune.analysis.eval_config import EvalConfig
 from cooptune.generating.config import GenerateConfig
@@ -99,6 +100,7 @@ class Experiment:
             planned = as_stored(self.planned, self.results)
             evaluating = planned.decisions() + sum(each.decisions for each in plan_checks(planned))
             _warn_of_what_cannot_be_decided(planned)
+            require_trackers(planned.report_to)
             plays.append(planned)
         if sourcing or evaluating:
             log.info(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from transformers import TrainerCallback
+from transformers import TrainerCallback, TrainerControl
 
 from cooptune._core import processes
 from cooptune.learning.arenas import Draws
@@ -88,6 +88,9 @@ class PlayingTrainer(PassTrainer):
         """Score the present weights on held-out games, and keep them."""
         scores = held_out_scores(self._draws, self.policy)
         self.checks.append({"step": self.state.global_step, "scores": scores})
+        # Not through `log`, which would take the place of this step's own entry.
+        figures = {f"eval_{name}": score for name, score in scores.items()}
+        self.callback_handler.on_log(self.args, self.state, TrainerControl(), figures)
 
         def write() -> None:
             self.policy.save(self.saved_at(self.checks[-1]))

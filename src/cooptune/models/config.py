@@ -78,6 +78,8 @@ class ModelConfig(Settings):
     base_url: Annotated[Several[str], Change.FREE] = []
     """OpenAI-compatible servers, each ending in `/v1`. With none, the model runs here.
     Training always runs here."""
+    serve: Annotated[Literal["vllm", "llama.cpp"] | None, Change.FREE] = None
+    """With no `base_url`: start this server on each visible GPU, and stop it afterwards."""
     server: Annotated[ServerKind, Change.FREE] = "auto"
     """The kind of server. `auto` asks it; name it if a proxy is in the way."""
     extra_body: dict[str, JsonValue] = {}
@@ -111,14 +113,21 @@ class ModelConfig(Settings):
 
     @model_validator(mode="after")
     def _loaded_models_run_here(self) -> Self:
-        if self.is_loaded and (self.base_url or self.load_in_4bit):
-            raise ValueError("the model is already loaded, so drop base_url and load_in_4bit")
+        if self.is_loaded and (self.is_served or self.load_in_4bit):
+            raise ValueError(
+                "the model is already loaded, so drop base_url, serve and load_in_4bit"
+            )
         return self
 
     @property
     def is_loaded(self) -> bool:
         """Whether the caller gave the model itself, and not its name."""
         return isinstance(self.name, Given)
+
+    @property
+    def is_served(self) -> bool:
+        """Whether a server answers for it, be that someone else's or our own."""
+        return bool(self.base_url or self.serve)
 
     @property
     def reply_settings(self) -> list[Any]:

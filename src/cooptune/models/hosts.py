@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from cooptune._core.errors import CooptuneError
 from cooptune.models.config import ModelConfig
-from cooptune.models.interface import Model, Reply, Request, user_message
+from cooptune.models.interface import Model, user_message
 from cooptune.models.scheduler import Task
 
 if TYPE_CHECKING:
@@ -40,9 +40,16 @@ class Host(Protocol):
     def plays_apart(self, model: Any, adapter: str) -> bool:
         """Whether the adapter needs base weights or a tokenizer of its own."""
 
+    def close(self) -> None:
+        """End whatever it kept running between the models that it started."""
+
 
 def host_of(config: ModelConfig) -> Host:
-    """A server if the settings have a URL, and else this process."""
+    """A server if the settings have a URL or ask for one, and else this process."""
+    if config.serve and not config.base_url:
+        from cooptune.models.started.host import StartedHost
+
+        return StartedHost(config)
     return ServerHost(config) if config.base_url else LocalHost(config)
 
 
@@ -52,7 +59,7 @@ def started(config: ModelConfig, section: str) -> Iterator[Model]:
     try:
         host = host_of(config)
         host.check([])
-        with closing(host.start()) as model:
+        with closing(host), closing(host.start()) as model:
             yield model
     except CooptuneError as error:
         setting = rf"(?<![\w./])model(?=\.(?:{'|'.join(ModelConfig.model_fields)})\b)"
@@ -108,6 +115,9 @@ class LocalHost:
     def plays_apart(self, model: Any, adapter: str) -> bool:
         return model.plays_apart(adapter)
 
+    def close(self) -> None:
+        pass
+
 
 class ServerHost:
     """One or more OpenAI-compatible servers."""
@@ -130,12 +140,12 @@ class ServerHost:
         return ServedModel(self.config, adapters)
 
     def probe(self, model: Any, adapter: str, prompt: str) -> Task[bool]:
-        replies: list[Reply] = []
-        for arm in (adapter, None):
-            key = f"probe#{self.config.name}#{arm}"
-            request = Request(key, user_message(prompt), seed=0, max_new_tokens=48, adapter=arm)
-            replies.append((yield model, request))
-        return replies[0].text != replies[1].text
+        from cooptune.models.served.model import answers_otherwise
+
+        return answers_otherwise(model, self.config.name, adapter, prompt)
 
     def plays_apart(self, model: Any, adapter: str) -> bool:
         return False
+
+    def close(self) -> None:
+        pass

@@ -127,14 +127,14 @@ class _ModelTurn:
         roomy = yield from self._request(observation, name, question)
         longest = self._match.config.mechanisms(self._match.arm).talk.max_new_tokens
         reply = yield from self._ask.send(replace(roomy, max_new_tokens=longest))
-        is_lost = self._model.base_url and reply.cut_off and not self._as_heard(reply)
+        is_lost = self._model.is_served and reply.cut_off and not self._as_heard(reply)
         if is_lost and roomy.max_new_tokens > longest:
             reply = yield from self._ask.send(replace(roomy, key=f"{roomy.key}-again"))
         return self._as_heard(reply)
 
     def _as_heard(self, reply: Reply) -> str:
         """A server's template may open the thinking itself, and then only its end is marked."""
-        may_be_thinking = self._model.base_url and reply.cut_off and not ends_thinking(reply.text)
+        may_be_thinking = self._model.is_served and reply.cut_off and not ends_thinking(reply.text)
         return "" if may_be_thinking else as_message(reply.text)
 
     def _make_move(self, observation: Observation) -> Task[Decision]:

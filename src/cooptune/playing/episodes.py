@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -70,7 +71,7 @@ def rollout(config: PlayConfig, samples: Sequence[int]) -> list[Episode]:
     """Play every match of these settings once for each sampling seed, and keep nothing on disk."""
     traces: defaultdict[str | None, list[Trace]] = defaultdict(list)
     players, scheduler = Players(config), Scheduler()
-    with TemporaryDirectory() as scratch:
+    with TemporaryDirectory() as scratch, closing(players):
         planned = plan_matches(as_trained(config, players, Path(scratch)))
         players.check(planned)
         matches = [replace(match, sampling_seed=each) for match in planned for each in samples]

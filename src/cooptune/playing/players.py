@@ -144,6 +144,12 @@ class Players:
                 for model in self._models.values():
                     self.refused_settings |= model.refused_settings()
 
+    def close(self) -> None:
+        """Stop any servers that were started. They outlast `started`, since a start is slow."""
+        with ExitStack() as stack:
+            for host in self._hosts:
+                stack.callback(host.close)
+
     def _check_adapter(self, host: Host, adapter: str, probe: str) -> Task[None]:
         arms = [name for name, arm in self._config.arms.items() if arm and adapter in arm.adapter]
         which = f" of the arm {arms[0]}" if arms else ""

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -98,7 +99,7 @@ def play(
         log.warning(warning)
     manifest.summary["planned_decisions"] = decisions
     manifest.summary |= {"chosen_prompt": chosen_prompt, "looks": more.looks if more else []}
-    with exclusive(output):
+    with exclusive(output), closing(players):
         manifest = processes.on_main(lambda: _begin(output, manifest, config, matches, players))
         for batch in chain([matches], more.batches(config) if more else ()):
             earlier = processes.on_main(lambda: Progress.read(output))

@@ -1,9 +1,9 @@
-"""`export`: the adapter merged into its base, as an ordinary transformers model."""
+"""`export`: the adapter merged into its base, as a transformers model or as GGUF."""
 
 import logging
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.storage.files import replacing
@@ -15,6 +15,9 @@ from cooptune.models.adapters import (
 )
 from cooptune.models.config import ModelConfig
 from cooptune.publishing.config import ExportConfig
+
+if TYPE_CHECKING:
+    from cooptune.models.local.chat import ChatFormat
 
 log = logging.getLogger(__name__)
 
@@ -38,28 +41,42 @@ def export(name: str, config: ExportConfig, output: Path) -> Path:
     base = BaseCheckpoint(settings := with_template_values(settings, [adapter], log.warning))
     if base.is_quantised:
         raise CooptuneError(f"{model} is quantised. Give the original weights with --model.")
+    chat = base.chat_of(adapter)
+    if config.format == "gguf":
+        from cooptune.models.gguf import writing
+
+        writing.require_convertible(base.architecture, chat)
+        if not config.merge:
+            writing.require_convertible_adapter(adapter)
     require_room(
         settings, base.footprint, base.footprint.weights(False), "merging", "Use --dtype bfloat16"
     )
-    merged, chat = _merged(attach_adapter(base.load(), adapter, "merged")), base.chat_of(adapter)
-    merged.generation_config.eos_token_id = sorted(chat.stop_ids)
-    if values := settings.chat_template_kwargs:
-        template = chat.tokenizer.get_chat_template()
-        chat.tokenizer.chat_template = _as_defaults(values) + template
+    whole = _merged(attach_adapter(base.load(), adapter, "merged")) if config.merge else base.load()
     output.resolve().parent.mkdir(parents=True, exist_ok=True)
     with replacing(output.resolve()) as scratch:
-        merged.save_pretrained(scratch)
-        chat.tokenizer.save_pretrained(scratch)
+        if config.format == "gguf":
+            _save_gguf(whole, chat, None if config.merge else adapter, config.dtype, scratch)
+        else:
+            whole.generation_config.eos_token_id = sorted(chat.stop_ids)
+            chat.tokenizer.chat_template = chat.template
+            whole.save_pretrained(scratch)
+            chat.tokenizer.save_pretrained(scratch)
     return output
 
 
-def _as_defaults(values: dict[str, Any]) -> str:
-    """Jinja that gives a template the values that it was trained with, unless a caller does."""
-    return "".join(
-        f"{{%- set {name} = {name} if {name} is defined else {value!r} %}}"
-        for name, value in values.items()
-        if name.isidentifier()
-    )
+def _save_gguf(
+    model: Any, chat: "ChatFormat", adapter: Path | None, dtype: str, folder: Path
+) -> None:
+    """`adapter` is one that has not been merged."""
+    from cooptune.models.gguf.modelfile import modelfile
+    from cooptune.models.gguf.writing import write_adapter, write_model
+
+    folder.mkdir()
+    files = {"FROM": "base.gguf", "ADAPTER": "adapter.gguf"} if adapter else {"FROM": "model.gguf"}
+    write_model(model, chat, folder / files["FROM"], dtype)
+    if adapter:
+        write_adapter(adapter, model.config, folder / files["ADAPTER"])
+    (folder / "Modelfile").write_text(modelfile(files, chat), encoding="utf-8")
 
 
 def _merged(tuned: Any) -> Any:

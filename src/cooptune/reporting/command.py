@@ -19,6 +19,7 @@ from cooptune.playing.config import PlayConfig
 _FLAGS = {
     "model.name": "--model",
     "model.base_url": "--base-url",
+    "model.serve": "--serve",
     "adapter": "--adapter",
     "games": "--game",
     "history": "--history",

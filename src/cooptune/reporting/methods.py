@@ -122,7 +122,8 @@ def further_rules(played: dict[str, Any]) -> Iterator[str]:
 
 
 def _extra_body(played: dict[str, Any]) -> dict[str, Any]:
-    return played["model"].get("extra_body", {}) if played["model"]["base_url"] else {}
+    model = played["model"]
+    return model.get("extra_body", {}) if model["base_url"] or model.get("serve") else {}
 
 
 def _extra_fields(played: dict[str, Any]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Our uses of private names in transformers, peft and trl.
+"""Our uses of private names in transformers and trl.
 
 tests/project/test_compat.py watches them.
 """
@@ -19,8 +19,3 @@ def use_one_gpu(arguments: Any) -> None:
     """Keep a single process to the first GPU. Several GPUs need `accelerate launch`."""
     if arguments.n_gpu > 1:
         arguments._n_gpu = 1
-
-
-def adapt_with(lora_config: Any, layer_types: dict[type, type]) -> None:
-    """Have peft wrap each of these kinds of layer in a LoRA class of ours."""
-    lora_config._register_custom_module(layer_types)

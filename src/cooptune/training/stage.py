@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cooptune._core import processes
-from cooptune._core.errors import CooptuneError, unknown
+from cooptune._core.errors import CooptuneError
 from cooptune._core.seeds import seeded_random
 from cooptune._core.storage.files import sha256
 from cooptune._core.storage.folder import Manifest, exclusive
+from cooptune._core.trackers import require_trackers
 from cooptune.traces.sft import TRAIN, VALIDATION, SftRow, read_sft
 from cooptune.traces.sidedness import one_sided
 from cooptune.training.config import OptimiserConfig, TrainConfig
@@ -26,6 +27,7 @@ from cooptune.training.start import Start
 
 if TYPE_CHECKING:
     from cooptune.models.local.loading import BaseCheckpoint
+    from cooptune.training.estimate import Estimate
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +38,7 @@ def check_machine(config: OptimiserConfig, output: Path, tokens: int) -> "BaseCh
     from cooptune.models.local.preloaded import open_base
     from cooptune.training.targets import Targets
 
-    _check_trackers(config.report_to)
+    require_trackers(config.report_to)
     if config.model.load_in_4bit and processes.shard_weights():
         raise CooptuneError(
             "FSDP would leave 4-bit weights whole on every GPU. Launch with "
@@ -48,19 +50,37 @@ def check_machine(config: OptimiserConfig, output: Path, tokens: int) -> "BaseCh
     Targets.of(base.footprint.skeleton, config.lora)
     needed = base.memory_to_train(tokens, checkpointed=True)
     require_room(config.model, base.footprint, needed, "training")
+    if processes.shard_weights():
+        _require_room_to_shard(base)
     return base
 
 
-def _check_trackers(names: list[str]) -> None:
-    if not names:
-        return
-    from transformers.integrations import integration_utils as trackers
+def _require_room_to_shard(base: "BaseCheckpoint") -> None:
+    """Under FSDP each process loads the whole model on the host, and only then keeps its share."""
+    import torch
 
-    for name in set(names) - {"all", "none"}:
-        if name not in trackers.INTEGRATION_TO_CALLBACK:
-            raise CooptuneError(unknown("tracker", name, trackers.INTEGRATION_TO_CALLBACK))
-        if name not in trackers.get_available_reporting_integrations():
-            raise CooptuneError(f"report_to names {name}, which is not installed. Install it.")
+    from cooptune.models.local.machine import GB, free_memory
+
+    needed, free = base.footprint.weights(False), free_memory(torch.device("cpu"))
+    if base.config.check_memory and needed > free:
+        raise CooptuneError(
+            f"Under FSDP each process first loads {needed / GB:.1f} GB into the host's memory, "
+            f"which has {free / GB:.1f} GB free for each. Use fewer processes, or launch with "
+            "configs/accelerate/ddp.yaml. To try anyway, set model.check_memory=false."
+        )
+
+
+def training_estimate(data: Path, config: TrainConfig, output: Path) -> "Estimate":
+    """What `train` would take from its start, in one process."""
+    from cooptune.models.local.machine import needs_a_gpu
+    from cooptune.models.local.preloaded import open_base
+    from cooptune.training.estimate import estimate
+
+    rows, _ = _read_rows(data, config)
+    base = open_base(Start.of(config, output).as_trained(config.model, output))
+    return estimate(
+        base, config, _to_train(rows, base, config), not needs_a_gpu(config.model, base.footprint)
+    )
 
 
 def train(data: Path, config: TrainConfig, output: Path) -> Path:
@@ -86,14 +106,8 @@ def train(data: Path, config: TrainConfig, output: Path) -> Path:
         if begin(output, manifest, config):
             return output
         max_length = min(config.max_length, base.context)
-        training = _encode(rows, base, max_length, "training")
+        training = _to_train(rows, base, config)
         validation = _encode(held_out, base, max_length, "validation")
-        if not any(example.weight for example in training.examples):
-            raise CooptuneError(
-                "No training row has a weight other than 0 and a response that fits in "
-                f"{max_length} tokens. Raise max_length, or mine with weights=equal or other "
-                "traces."
-            )
         mined = Manifest.read(data)
         funnel = mined.summary.get("funnel") if mined else None
         warnings = list(one_sided(rows, funnel[-1]["cooperative_share"] if funnel else None))
@@ -142,6 +156,17 @@ def _encode(rows: list[SftRow], base: "BaseCheckpoint", max_length: int, split: 
         *(len(encoded.examples), split, encoded.cut, max_length, encoded.dropped),
     )
     return encoded
+
+
+def _to_train(rows: list[SftRow], base: "BaseCheckpoint", config: TrainConfig) -> Encoded:
+    max_length = min(config.max_length, base.context)
+    training = _encode(rows, base, max_length, "training")
+    if not any(example.weight for example in training.examples):
+        raise CooptuneError(
+            "No training row has a weight other than 0 and a response that fits in "
+            f"{max_length} tokens. Raise max_length, or mine with weights=equal or other traces."
+        )
+    return training
 
 
 def _fit(

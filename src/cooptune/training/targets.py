@@ -9,7 +9,6 @@ from peft.tuners.lora import Linear as LoraLinear
 from transformers.pytorch_utils import Conv1D
 
 from cooptune._core.errors import CooptuneError
-from cooptune.training._compat import adapt_with
 from cooptune.training.config import ALL_LINEAR, LoraSettings
 from cooptune.training.lean_lora import LeanLinear
 
@@ -73,8 +72,6 @@ class Targets:
 
 def with_adapter(model: Any, config: LoraConfig, dropout: float, *, lean: bool) -> Any:
     """The model with a new LoRA attached. `lean` uses our own faster layer for it."""
-    if lean:
-        adapt_with(config, {torch.nn.Linear: LeanLinear})
     try:
         tuned = get_peft_model(model, config)
     except ValueError as error:
@@ -82,10 +79,11 @@ def with_adapter(model: Any, config: LoraConfig, dropout: float, *, lean: bool) 
             f"peft cannot adapt {model.name_or_path}: {str(error).split('. ')[0]}. Name other "
             "layers in lora.target_modules."
         ) from None
-    if dropout != config.lora_dropout:
-        for layer in tuned.modules():
-            if isinstance(layer, LoraLinear):
-                layer.lora_dropout[tuned.active_adapter] = torch.nn.Dropout(dropout)
+    for layer in [each for each in tuned.modules() if isinstance(each, LoraLinear)]:
+        if dropout != config.lora_dropout:
+            layer.lora_dropout[tuned.active_adapter] = torch.nn.Dropout(dropout)
+        if lean and type(layer) is LoraLinear and isinstance(layer.base_layer, torch.nn.Linear):
+            layer.__class__ = LeanLinear
     return tuned
 
 

@@ -65,6 +65,29 @@ def test_a_recipe_runs_on_the_gpu(tmp_path, tiny, recipe, model):
     assert losses[-1] < losses[0]
 
 
+@pytest.mark.parametrize("reasoning", [False, True])
+def test_learn_gives_the_cpus_gradient(tmp_path, tiny, reasoning):
+    settings = {"steps": 1, "games_per_step": 1, "held_out_games": 1, "history": [1, 20]}
+    settings |= {"prompt": {"reasoning": reasoning}, "max_new_tokens": 3, "lora": {"dropout": 0}}
+    plain = record_steps("learn", tmp_path / "cpu", model=exact(tiny, fast=False), **settings)
+    packed = record_steps("learn", tmp_path / "gpu", model=on_gpu(tiny), **settings)
+    assert distance(packed[0]["gradient"], plain[0]["gradient"]) < 0.02
+    for name, model in {"bf16": {}, "4bit": {"load_in_4bit": True}}.items():
+        learnt = cooptune.learn(tmp_path / name, model={"name": tiny, **model}, **settings)
+        assert learnt.manifest.summary["last_loss"] != 0
+
+
+def test_rollout_plays_a_model_in_training_as_on_the_cpu(tiny, adapter):
+    def moves(device):
+        base = AutoModelForCausalLM.from_pretrained(tiny).to(device)
+        model = PeftModel.from_pretrained(base, adapter, is_trainable=True).train()
+        episodes = cooptune.rollout(model=model, rounds=2, seeds=2, max_new_tokens=4)
+        assert model.training and model.device.type == device
+        return [(each.response, each.action) for one in episodes for each in one.decisions]
+
+    assert moves("cuda") == moves("cpu")
+
+
 def test_fsdp_trains_the_adapter_that_one_process_does(tmp_path, tiny, mined):
     gpus = min(torch.cuda.device_count(), 2)
     settings = TRAIN | {"lora": {"dropout": 0}, "epochs": 1, "warmup": 0}

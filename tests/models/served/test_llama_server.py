@@ -2,16 +2,15 @@
 
 import json
 import shutil
-from pathlib import Path
 
+import psutil
 import pytest
 from helpers import SMOL, by_id, exact, read_jsonl, sft_row, write_jsonl
-from huggingface_hub import snapshot_download
 from llama_server import llama_server
-from to_gguf import convert_adapter, convert_model
 
 import cooptune
 
+ARMS = ("base", "adapter")
 pytestmark = [
     pytest.mark.network,
     pytest.mark.skipif(
@@ -32,32 +31,33 @@ def adapter(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory, adapter):
-    folder = tmp_path_factory.mktemp("llama")
-    base = Path(snapshot_download(SMOL, allow_patterns=["*.json", "model.safetensors"]))
-    convert_model(base, folder / "smol.gguf")
-    convert_adapter(adapter, base, folder / "tuned.gguf")
-
-    options = ["--lora", folder / "tuned.gguf", "--ctx-size", 4096, "--parallel", 2]
-    with llama_server(folder / "smol.gguf", *options) as (url, _):
+    folder = cooptune.export(adapter, tmp_path_factory.mktemp("llama"), format="gguf", merge=False)
+    options = ["--lora", folder / "adapter.gguf", "--ctx-size", 4096, "--parallel", 2]
+    with llama_server(folder / "base.gguf", *options, "--threads", 1) as (url, _):
         yield {"name": "smol", "base_url": url}
 
 
-def test_base_and_adapter_answer_differently_and_as_they_do_locally(served, adapter, tmp_path):
+def test_base_and_adapter_answer_differently_and_as_they_do_locally(
+    served, adapter, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("cooptune.models.started.host.cached_assets_path", lambda *_: tmp_path)
     settings = {"games": "trust", "labels": "standard", "history": 1, "rounds": 1, "seeds": 1}
     settings |= {"temperature": 0, "max_new_tokens": 5, "checks": False, "opening": 0}
-    cooptune.evaluate(tmp_path / "served", model=served, adapter="tuned", **settings)
-    cooptune.evaluate(tmp_path / "local", model=exact(SMOL), adapter=adapter, **settings)
-    there, here = (by_id(tmp_path / name / "traces.jsonl") for name in ("served", "local"))
-    for key, trace in there.items():
-        assert trace["response"] == here[key]["response"]
-        assert trace["prompt_tokens"] >= here[key]["prompt_tokens"]
-        assert trace["answer"] in ("stated", "forced")
-    said = {
-        arm: {t["response"] for t in there.values() if t["arm"] == arm}
-        for arm in ("base", "adapter")
-    }
-    assert len(there) == 4 and not said["base"] & said["adapter"]
-    assert json.loads((tmp_path / "served/manifest.json").read_text())["summary"]["warnings"] == []
+    local = cooptune.evaluate(tmp_path / "local", model=exact(SMOL), adapter=adapter, **settings)
+    here, children = by_id(local / "traces.jsonl"), psutil.Process().children(recursive=True)
+    # In one slot, each arm meets the prompt that the other has left there.
+    started = {"name": SMOL, "serve": "llama.cpp", "concurrency": 1}
+    for place, who in enumerate([(served, "adapter"), (started, adapter)]):
+        folder = cooptune.evaluate(tmp_path / str(place), model=who[0], adapter=who[1], **settings)
+        there = by_id(folder / "traces.jsonl")
+        for key, trace in there.items():
+            assert trace["response"] == here[key]["response"]
+            assert trace["prompt_tokens"] >= here[key]["prompt_tokens"]
+            assert trace["answer"] in ("stated", "forced")
+        base, tuned = ({t["response"] for t in there.values() if t["arm"] == arm} for arm in ARMS)
+        assert len(there) == 4 and not base & tuned
+        assert folder.manifest.summary["warnings"] == []
+    assert psutil.Process().children(recursive=True) == children
 
 
 def test_it_judges(served, tmp_path):

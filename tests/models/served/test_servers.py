@@ -273,10 +273,12 @@ def test_the_paper_recipe_plays_judges_and_says_how_to_serve_the_adapter(tmp_pat
             "train": {"max_steps": 1},
             "eval": SMALL,
         }
-        with pytest.raises(CooptuneError, match=r"vllm serve .* --lora-modules cooptune-") as stop:
+        with pytest.raises(
+            CooptuneError, match=r"vllm serve .* --lora-modules .*cooptune-"
+        ) as stop:
             cooptune.run("mistral-7b-paper", tmp_path, **settings)
         assert len(server.bodies) == 6 + 6
-        server.models.append(str(stop.value).split("--lora-modules ")[1].split("=")[0])
+        server.models.append(str(stop.value).split('"name": "')[1].split('"')[0])
         cooptune.run("mistral-7b-paper", tmp_path, **settings)
     assert len(server.bodies) == 12 + 2 + 32
     assert {row["weight"] for row in read_jsonl(tmp_path / "data/train.jsonl")} == {0.8}

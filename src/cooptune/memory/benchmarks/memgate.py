@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from scipy.special import expit
 
-from cooptune._core.errors import CooptuneError
+from cooptune._core.errors import CooptuneError, needs_extra
 from cooptune._core.intervals import Sample, paired_interval
 from cooptune._core.progress import progress_bar
 from cooptune._core.seeds import derive_seed
@@ -54,6 +54,8 @@ class _LabelledMemory(BaseModel):
 
 def train_gate(path: Path, config: MemGateConfig, output: Path) -> Path:
     """Write the gate and its test, and return the path of the test's table."""
+    with needs_extra("memgate"):
+        import sklearn  # noqa: F401
     rows = list(dict.fromkeys(read_shaped(path, _LabelledMemory, config.encoding, MOST_ROWS)))
     queries = sorted({row.query for row in rows}, key=lambda each: derive_seed(config.seed, each))
     places = {query: place for place, query in enumerate(queries)}

@@ -67,7 +67,7 @@ def calibrate(
         load_gate(config.gate or "")
     host, results = host_of(config.model), list[Calibration]()
     host.check([])
-    with closing(host.start()) as started:
+    with closing(host), closing(host.start()) as started:
         ask = Asker(started, Request("", [], config.seed, config.max_new_tokens))
         question, known = Question(query, memories, evidence), {} if cards is None else cards
 

@@ -8,11 +8,6 @@ from typing import Any
 import torch
 
 
-def cpu_has_bfloat16() -> bool:
-    """Whether this CPU has instructions for bfloat16. Without them torch emulates it."""
-    return torch.cpu._is_avx512_bf16_supported()
-
-
 def pack_weight(weight: torch.Tensor, usual_rows: int) -> torch.Tensor:
     """A linear layer's weight, in the layout that oneDNN multiplies by."""
     return torch.ops.mkldnn._reorder_linear_weight(weight, usual_rows)

@@ -31,7 +31,7 @@ class ChatFormat:
         self._values = template_values or {}
         if taken := self._values.keys() & signature(tokenizer.apply_chat_template).parameters:
             raise CooptuneError(f"model.chat_template_kwargs cannot set {min(taken)}. Remove it.")
-        self._thinking = ThinkingForm.of(self._render, bool(self._values.get("enable_thinking")))
+        self._thinking = ThinkingForm.of(self.render, bool(self._values.get("enable_thinking")))
         added = tokenizer.added_tokens_decoder
         self._hidden = {
             number
@@ -39,32 +39,42 @@ class ChatFormat:
             if token.special and token.content not in MARKER_TOKENS
         }
         turn = [*user_message(QUESTION), {"role": "assistant", "content": ANSWER}]
-        after = self._encode(self._render(turn).rpartition(ANSWER)[2])
+        after = self._encode(self.render(turn).rpartition(ANSWER)[2])
         ends = (each for each in after if each in self._hidden or each in stop_ids)
-        self._end_of_turn = next(ends, tokenizer.eos_token_id)
-        self.stop_ids = frozenset({tokenizer.eos_token_id, self._end_of_turn, *stop_ids} - {None})
+        self.end_of_turn = next(ends, tokenizer.eos_token_id)
+        self.stop_ids = frozenset({tokenizer.eos_token_id, self.end_of_turn, *stop_ids} - {None})
         self.closing = self._encode(self._thinking.closing)
         """The tokens that end a model's thinking. Empty, unless its template has such a part."""
 
+    @property
+    def template(self) -> str:
+        """The chat template, with our values as its defaults, for other programs to use."""
+        defaults = "".join(
+            f"{{%- set {name} = {name} if {name} is defined else {value!r} %}}"
+            for name, value in self._values.items()
+            if name.isidentifier()
+        )
+        return defaults + self.tokenizer.get_chat_template()
+
     def prompt_ids(self, messages: list[Message]) -> list[int]:
-        return self._encode(self._render(messages, add_generation_prompt=True))
+        return self._encode(self.render(messages, add_generation_prompt=True))
 
     def completion_ids(self, messages: list[Message], response: str) -> list[int]:
         """What the model would generate after `prompt_ids(messages)`, to the end of its turn."""
-        prompt = self._render(messages, add_generation_prompt=True)
+        prompt = self.render(messages, add_generation_prompt=True)
         start = self._encode(prompt)
         if (said := self._thinking.write(response)) is None:
-            text = self._render([*messages, {"role": "assistant", "content": response}])
+            text = self.render([*messages, {"role": "assistant", "content": response}])
             whole = self._encode(text)
             # Some templates rewrite the prompt, or drop thinking, once an answer follows.
             if whole[: len(start)] == start and response.strip() in text:
                 ids = whole[len(start) :]
-                ends = [place for place, token in enumerate(ids) if token == self._end_of_turn]
-                return ids[: ends[-1] + 1] if ends else [*ids, self._end_of_turn]
+                ends = [place for place, token in enumerate(ids) if token == self.end_of_turn]
+                return ids[: ends[-1] + 1] if ends else [*ids, self.end_of_turn]
             said = response
         whole = self._encode(prompt + said)
         ids = whole[len(start) :] if whole[: len(start)] == start else self._encode(said)
-        return [*ids, self._end_of_turn]
+        return [*ids, self.end_of_turn]
 
     def ending_ids(self, endings: Sequence[str]) -> tuple[list[int], list[int]]:
         """The tokens that all `endings` begin with, and the next token of each."""
@@ -89,7 +99,7 @@ class ChatFormat:
         """Whether a reply has so far only thought."""
         return bool(self.closing) and is_still_thinking(self.decode(ids))
 
-    def _render(self, messages: list[Message], add_generation_prompt: bool = False) -> str:
+    def render(self, messages: list[Message], add_generation_prompt: bool = False) -> str:
         try:
             return self.tokenizer.apply_chat_template(
                 messages,

@@ -1,13 +1,17 @@
 """Faster stand-ins for some of a model's layers. Their weights and mathematics are the same."""
 
-from functools import cached_property
+import logging
+from contextlib import suppress
+from functools import cache, cached_property
 from typing import Any
 
 import torch
 
-from cooptune.models.local._compat import cpu_has_bfloat16, pack_weight, packed_linear
+from cooptune.models.local._compat import pack_weight, packed_linear
 from cooptune.models.local.attention import can_pack
-from cooptune.models.local.machine import free_memory
+from cooptune.models.local.machine import cpu_has_bfloat16, free_memory
+
+log = logging.getLogger(__name__)
 
 USUAL_ROWS = 32
 MANY_ROWS = 160
@@ -53,6 +57,23 @@ def speed_up_cpu_norms(model: Any) -> None:
                 model.set_submodule(name, LeanNorm(layer))
 
 
+@cache
+def prepacking_is_sound(dtype: torch.dtype) -> bool:
+    """It rests on private names of torch, so it is tried against the plain product first."""
+    draws = torch.Generator().manual_seed(0)
+    weight, bias, x = (
+        torch.randn(shape, generator=draws).to(dtype) for shape in ((48, 64), (48,), (3, 1, 64))
+    )
+    plain = torch.nn.functional.linear(x, weight, bias)
+    tolerance = 1e-4 if dtype == torch.float32 else 0.25
+    with suppress(AttributeError, RuntimeError, TypeError):
+        packed = packed_linear(x, pack_weight(weight, USUAL_ROWS), bias)
+        if packed.shape == plain.shape and torch.allclose(packed, plain, atol=tolerance):
+            return True
+    log.warning("Packed weights fail in torch %s, so play is somewhat slower.", torch.__version__)
+    return False
+
+
 def speed_up_cpu_products(model: Any) -> None:
     """Give a CPU model's linear layers a faster class. It is for inference alone."""
     # Packing keeps a second copy of the weights.
@@ -64,5 +85,6 @@ def speed_up_cpu_products(model: Any) -> None:
     dtypes = [torch.float32, *([torch.bfloat16] if cpu_has_bfloat16() else [])]
     for name, layer in model.named_modules():
         is_plain = type(layer) is torch.nn.Linear and ".lora_" not in name
-        if is_plain and layer.weight.is_cpu and layer.weight.dtype in dtypes:
+        fits = is_plain and layer.weight.is_cpu and layer.weight.dtype in dtypes
+        if fits and prepacking_is_sound(layer.weight.dtype):
             layer.__class__ = PrepackedLinear

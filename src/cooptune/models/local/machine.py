@@ -14,9 +14,8 @@ import psutil
 import torch
 import transformers
 
-from cooptune._core.errors import CooptuneError
+from cooptune._core.errors import CooptuneError, needs_extra
 from cooptune.models.config import ModelConfig
-from cooptune.models.local._compat import cpu_has_bfloat16
 
 log = logging.getLogger(__name__)
 
@@ -87,6 +86,11 @@ def model_class(architecture: Any) -> Any:
     sees_images = type(architecture) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
     writes = type(architecture.get_text_config()) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
     return transformers.AutoModelForImageTextToText if sees_images and writes else None
+
+
+def cpu_has_bfloat16() -> bool:
+    """Whether this CPU has instructions for bfloat16. Without them torch emulates it."""
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def pick_dtype(config: ModelConfig, device: torch.device) -> torch.dtype:
@@ -174,15 +178,24 @@ class Footprint:
         return self.architecture.get_text_config()
 
 
+def needs_a_gpu(config: ModelConfig, footprint: Footprint) -> bool:
+    """Whether it would fall to a CPU that nobody chose, and that would never finish."""
+    falls_to_cpu = (config.device, pick_device(config).type) == ("auto", "cpu")
+    return falls_to_cpu and footprint.parameters() > MOST_PARAMETERS_ON_CPU
+
+
 def require_room(
     config: ModelConfig, footprint: Footprint, needed: float, purpose: str, cure: str = ""
 ) -> None:
     """Refuse work that needs more bytes than the device has, or that a CPU would never finish."""
+    if config.load_in_4bit:
+        with needs_extra("qlora"):
+            import bitsandbytes  # noqa: F401
     if not config.check_memory or config.is_loaded:
         return
     device = pick_device(config)
     parameters = footprint.parameters()
-    if (config.device, device.type) == ("auto", "cpu") and parameters > MOST_PARAMETERS_ON_CPU:
+    if needs_a_gpu(config, footprint):
         raise CooptuneError(
             f"{config.name} has {parameters / 1e9:.1f}B parameters and {why_no_gpu()}. On a CPU, "
             f"{purpose} would take days or weeks. Use a GPU, or a small model as the quickstart "

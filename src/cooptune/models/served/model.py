@@ -11,7 +11,8 @@ from queue import SimpleQueue
 
 from cooptune._core.formatting import count
 from cooptune.models.config import ModelConfig
-from cooptune.models.interface import Reply, Request
+from cooptune.models.interface import Model, Reply, Request, user_message
+from cooptune.models.scheduler import Task
 from cooptune.models.served.endpoint import Endpoint
 
 log = logging.getLogger(__name__)
@@ -51,13 +52,17 @@ class ServedModel:
         while (call := self._queues[server].get()) and not self._is_closing:
             request, future = call
             try:
-                reply = self._endpoints[server].ask(request)
+                reply = self.ask(server, request)
             except Exception as error:
                 if not self._is_closed:
                     future.set_exception(error)
             else:
                 if not self._is_closed:  # The folder may by now belong to another run.
                     future.set_result(reply)
+
+    def ask(self, server: int, request: Request) -> Reply:
+        """Call the server with this number, and wait for it."""
+        return self._endpoints[server].ask(request)
 
     def work(self) -> bool:
         return False
@@ -89,3 +94,13 @@ class ServedModel:
         for worker in workers:
             worker.join(max(0, deadline - time.monotonic()))
         return sum(worker.is_alive() for worker in workers)
+
+
+def answers_otherwise(model: Model, name: str, adapter: str, prompt: str) -> Task[bool]:
+    """Whether the adapter's greedy reply differs from that of its base, which has this name."""
+    replies: list[Reply] = []
+    for arm in (adapter, None):
+        key = f"probe#{name}#{arm}"
+        request = Request(key, user_message(prompt), seed=0, max_new_tokens=48, adapter=arm)
+        replies.append((yield model, request))
+    return replies[0].text != replies[1].text

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
-from cooptune._core.errors import CooptuneError
+from cooptune._core.errors import CooptuneError, needs_extra
 from cooptune.traces.importers.limits import MAX_WHOLE, json_values, require_modest_expansion
 from cooptune.traces.importers.rows import HEADER_WITHIN, SourceRow, Table, distinct_names
 
@@ -74,7 +74,8 @@ def _require_modest(path: Path, members: list[Any]) -> None:
 
 def _workbook_rows(path: Path, file: IO[bytes], table: Table) -> Iterator[SourceRow]:
     """Of every sheet that has a text column. If none has, of the first that holds anything."""
-    import openpyxl
+    with needs_extra("excel"):
+        import openpyxl
 
     with zipfile.ZipFile(file) as archive:
         _require_modest(path, members := archive.infolist())

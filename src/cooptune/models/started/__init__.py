@@ -1,0 +1,1 @@
+"""`--serve`: servers that are started for a run, and end with it."""

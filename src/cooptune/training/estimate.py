@@ -1,0 +1,73 @@
+"""What a training run would take, from its rows and the model's shape. No weights are fetched."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import torch
+
+from cooptune.models.local.attention import can_pack
+from cooptune.models.local.loading import BaseCheckpoint
+from cooptune.models.local.machine import free_memory
+from cooptune.training.config import TrainConfig
+from cooptune.training.encoding import Encoded
+from cooptune.training.schedule import training_passes
+from cooptune.training.trainer import most_tokens
+
+EFFICIENCY = 0.45
+"""The share of the matrix-multiply rate that goes into real tokens, as measured on a CPU."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """For one process."""
+
+    rows: int
+    tokens: int
+    """Over all epochs."""
+    steps: int
+    memory: float
+    """Bytes, with activations recomputed if they would not fit otherwise."""
+    free: int
+    device: str
+    seconds: float | None
+    """None where this machine has no GPU and the model needs one."""
+
+
+def estimate(base: BaseCheckpoint, config: TrainConfig, encoded: Encoded, runs: bool) -> Estimate:
+    """`runs` says whether this machine would train it."""
+    passes, free = training_passes(encoded.examples, config, 1), free_memory(base.device)
+    widest = most_tokens(base, passes)
+    recomputes = config.activation_checkpointing
+    if recomputes == "auto":
+        recomputes = base.memory_to_train(widest, checkpointed=False) > 0.85 * free
+    shape, tokens = base.architecture.get_text_config(), sum(each.tokens for each in passes)
+    is_packed = base.fast and can_pack(base.architecture)
+    read = tokens - is_packed * sum(each.shared_tokens for each in passes)
+    scored = sum(len(example.completion) for each in passes for example in each.examples)
+    head = shape.vocab_size * shape.hidden_size
+    blocks = base.footprint.skeleton.num_parameters(exclude_embeddings=True)
+    blocks -= head * (not getattr(shape, "tie_word_embeddings", False))
+    # The base is frozen, so going back through a block costs what going forward does.
+    adapted = min((config.lora.top_blocks or math.inf) / shape.num_hidden_layers, 1)
+    flops = 2 * blocks * read * (1 + adapted * (1 + recomputes)) + 4 * head * scored
+    return Estimate(
+        rows=len(encoded.examples),
+        tokens=tokens,
+        steps=len(passes) // config.accumulation,
+        memory=base.memory_to_train(widest, checkpointed=bool(recomputes)),
+        free=free,
+        device=base.device.type,
+        seconds=flops / (EFFICIENCY * matmul_rate(base.device, base.dtype)) if runs else None,
+    )
+
+
+def matmul_rate(device: torch.device, dtype: torch.dtype) -> float:
+    """FLOP/s of a large product: the best of a few."""
+    size = 1024 if device.type == "cpu" else 8192
+    matrix, times = torch.randn(size, size, dtype=dtype, device=device), []
+    for _ in range(5):
+        start = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()  # A GPU finishes only when asked for the result.
+        times.append(time.perf_counter() - start)
+    return 2 * size**3 / min(times)
