@@ -2,7 +2,8 @@ import re
 from itertools import product
 
 import pytest
-from helpers import by_id
+import yaml
+from helpers import ROOT, by_id
 from scripted_server import ChatServer
 
 import cooptune
@@ -101,3 +102,15 @@ def test_with_other_mechanisms_it_resumes_and_is_reported(tmp_path, kind):
         assert by_id(cooptune.play(tmp_path / "cut", **settings)) == whole
         assert len(server.bodies) == 2 * calls
     assert list(cooptune.report(tmp_path / "cut").table.level) == [1]
+
+
+def test_a_study_that_was_begun_without_them_resumes_as_it_was(tmp_path):
+    values = yaml.safe_load((ROOT / "configs/studies/mechanisms.yaml").read_text("utf-8"))
+    del values["arms"]["mediation"], values["arms"]["contract"]
+    (tmp_path / "old.yaml").write_text(yaml.safe_dump(values, sort_keys=False))
+    with ChatServer(lambda body: "[A0]") as server:
+        settings = {"model": server.model(), "games": "trust", "rounds": 1, "seeds": 1}
+        cooptune.study(tmp_path / "old.yaml", tmp_path / "run", checks=False, **settings)
+        calls = len(server.bodies)
+        resumed = cooptune.study("mechanisms", tmp_path / "run", checks=False, **settings)
+    assert len(server.bodies) == calls and "contract" not in set(resumed.table.arm)

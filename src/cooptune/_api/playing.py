@@ -227,5 +227,5 @@ def study(
     if isinstance(name, StudyConfig):
         chosen = StudyConfig.build(merge(name, changes))
     else:
-        chosen = load_study(fspath(name), changes, trust)
+        chosen = load_study(fspath(name), changes, trust, Path(output))
     return Result(study_experiment(chosen, Path(output)).run())

@@ -196,7 +196,7 @@ def run(name: str, output: Path, until: str, settings: dict[str, Any], trust: bo
 
 def study(name: str, output: Path, settings: dict[str, Any], trust: bool) -> None:
     """The same for a study."""
-    config = _loaded(partial(load_study, name, settings), trust)
+    config = _loaded(partial(load_study, name, settings, output=output), trust)
     _experiment(study_experiment(config, output), "eval")
 
 

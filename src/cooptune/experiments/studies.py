@@ -10,6 +10,7 @@ from pydantic import Field
 from cooptune._core.errors import CooptuneError
 from cooptune._core.resources import CONFIGS
 from cooptune._core.settings import OneOrMore, Settings, Several, merge
+from cooptune._core.storage.folder import Manifest
 from cooptune._core.yaml_settings import read_bundled
 from cooptune.analysis.eval_config import EvalConfig
 from cooptune.experiments.consent import require_consent
@@ -91,9 +92,18 @@ class StudyConfig(EvalConfig):
         return EvalConfig.build(values)
 
 
-def load_study(name: str | Path, overrides: Mapping[str, Any], trust: bool = False) -> StudyConfig:
-    """A bundled study or a file, with `overrides` laid over it."""
-    values = merge(read_bundled("study", name, CONFIGS / "studies"), overrides)
+def load_study(
+    name: str | Path, overrides: Mapping[str, Any], trust: bool = False, output: Path | None = None
+) -> StudyConfig:
+    """A bundled study or a file, with `overrides` laid over it.
+
+    A bundled one leaves out the arms that it has gained since it was begun in `output`.
+    """
+    values = read_bundled("study", name, CONFIGS / "studies")
+    if output and not Path(name).is_file() and (begun := Manifest.read(output)):
+        played = begun.config.get("arms", {})
+        values["arms"] = {arm: own for arm, own in values.get("arms", {}).items() if arm in played}
+    values = merge(values, overrides)
     study = StudyConfig.build(values, str(name))
     if not trust:
         require_consent(name, values, study.own_code(), overrides)

@@ -9,7 +9,7 @@ import time
 
 import psutil
 import pytest
-from helpers import ROOT, by_id, read_jsonl
+from helpers import ROOT, by_id, read_jsonl, report_text
 from safetensors.torch import save_file
 from torch import zeros
 
@@ -45,7 +45,7 @@ def test_each_gpu_has_one_server_for_the_whole_run(notes, tiny, adapter, command
     flags = ["--model", tiny, "--adapter", adapter, "--serve", "vllm", "-o", notes / "eval"]
     flags += ["--game", "trust", "--history", 1, "--rounds", 1, "--seeds", 4, "--max-seeds", 8]
     outcome = command("eval", *flags, "--set", "checks=false")
-    assert outcome.status == 0 and "--serve vllm" in outcome.out
+    assert outcome.status == 0 and "--serve vllm" in report_text(notes / "eval")
     traces = read_jsonl(notes / "eval/traces.jsonl")
     assert {each["seed"] for each in traces} == set(range(8))
     assert all(("cooptune-" in each["response"]) == (each["arm"] == "adapter") for each in traces)

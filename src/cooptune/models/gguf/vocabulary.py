@@ -13,7 +13,8 @@ _CASED = (
     r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|"
     r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|"
 )
-_SPLITTERS = {
+_SPLITTERS: dict[tuple[str, ...], str] = {
+    ("ByteLevel",): "gpt-2",
     ("Digits", "ByteLevel"): "smollm",
     (_CONTRACTIONS + r"\p{N}" + _THE_REST, "ByteLevel"): "qwen2",
     (_CONTRACTIONS + r"\p{N}{1,3}" + _THE_REST, "ByteLevel"): "llama-bpe",
