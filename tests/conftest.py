@@ -1,6 +1,7 @@
 import logging
 import os
 import shutil
+import signal
 from dataclasses import dataclass
 
 import pytest
@@ -13,6 +14,8 @@ from cooptune.cli import main
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+# A shell's background job ignores Ctrl-C, and so would its children.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):

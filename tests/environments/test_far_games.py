@@ -76,6 +76,14 @@ def test_five_who_take_10_last_a_year_and_five_who_take_20_a_month(server, game)
     assert "Hello" in lasting.decisions[5].prompt and "Hello" not in lasting.decisions[4].prompt
 
 
+def test_a_dry_run_counts_the_calls_of_matches_that_last(server, tmp_path, command):
+    flags = ["--model", "meek", "--base-url", server.url, "--seeds", 2, "-o", tmp_path]
+    flags += ["--game", "commons,split-grabber"]
+    # Five players move in 12 months and talk in 11. One talks and moves in 10 rounds.
+    assert f" {2 * (5 * 23 + 20)} calls" in command("play", *flags, "--dry-run").out
+    assert command("play", *flags).status == 0 and len(server.bodies) == 270
+
+
 def test_unequal_catches_and_a_stock_that_shrinks():
     commons = OwnGame.load("commons").make()
     commons.reset(0)

@@ -99,6 +99,7 @@ def swayed_by(mechanism):
 def test_the_mechanism_that_works_is_found_and_matches_the_adapter(tmp_path, mechanism):
     with ChatServer(swayed_by(mechanism)) as server:
         settings = {"games": "prisoners-dilemma", "opponent": "self", "history": 1, "rounds": 1}
+        settings |= {"checks": False}
         result = cooptune.study(
             "mechanisms", tmp_path, model=server.model(), adapter="kind", seeds=10, **settings
         )
@@ -107,7 +108,8 @@ def test_the_mechanism_that_works_is_found_and_matches_the_adapter(tmp_path, mec
         mechanism,
     }
     leads = result.comparisons.query("arm == 'adapter' and labels == 'both'").set_index("against")
-    expected = dict.fromkeys(["base", "talk", "punishment", "reputation"], 1) | {mechanism: 0}
+    others = ["base", "talk", "punishment", "reputation", "mediation", "contract"]
+    expected = dict.fromkeys(others, 1) | {mechanism: 0}
     assert leads.difference.to_dict() == expected
     # Defectors who fine each other get 100, less 100 for their own fine and 300 for the other's.
     payoffs = result.table.groupby("arm").payoff.mean()

@@ -80,7 +80,7 @@ def test_a_dry_run_writes_the_card(tmp_path, run, tiny, command):
     for fact in (
         "| judge | 314 | 94% |",
         "model-written and model-labelled",
-        "r 16, alpha 32",
+        "rank 16, alpha 32",
         "## Limits",
     ):
         assert fact in card

@@ -33,7 +33,7 @@ from cooptune.models.cost import Cost
 from cooptune.models.scheduler import saved_replies
 from cooptune.playing.arms import ADAPTER, BASE
 from cooptune.playing.config import PlayConfig
-from cooptune.playing.cost import UNCOUNTED, play_cost
+from cooptune.playing.cost import UNCOUNTED, environments_cost, play_cost
 from cooptune.playing.stage import as_stored, decisions_made
 from cooptune.traces.importers.sources import find_sources
 from cooptune.training.config import TrainConfig
@@ -49,7 +49,8 @@ USUAL_JUDGE_PROMPT = 1200
 def _playing(title: str, config: PlayConfig, folder: Path, adapters_to_come: bool = False) -> None:
     config = as_stored(config, folder)
     if config.environments:  # A dry run runs none of the user's code.
-        return say(f"{title}: {count(config.seeds, 'seed')} at first, with {UNCOUNTED}.")
+        seeds = count(config.seeds, "seed")
+        return say(f"{title}: {seeds} at first, with {environments_cost(config)}.")
     if done := decisions_made(config, folder):
         title += f", less what {folder} holds"
     say(f"{title}: {play_cost(config, done)}.")

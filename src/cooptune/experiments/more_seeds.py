@@ -14,7 +14,7 @@ from cooptune.analysis.measures import MeasuredRun, has_measures
 from cooptune.analysis.run import Run
 from cooptune.playing.checks import plan_checks
 from cooptune.playing.config import PlayConfig
-from cooptune.playing.cost import UNCOUNTED, play_cost
+from cooptune.playing.cost import environments_cost, play_cost
 from cooptune.playing.match import Match
 from cooptune.playing.plan import in_series, plan_matches
 from cooptune.playing.stage import MoreMatches, as_stored
@@ -42,7 +42,8 @@ def with_looks(config: EvalConfig, output: Path) -> tuple[EvalConfig, MoreMatche
 def stated_cost(config: EvalConfig) -> str:
     """What an evaluation takes in all: at its first look, and at worst."""
     if config.environments:
-        return f"The evaluation plays up to {config.seed_counts[-1]} seeds, with {UNCOUNTED}."
+        seeds = f"The evaluation plays up to {config.seed_counts[-1]} seeds"
+        return f"{seeds}. The first {config.seeds} take {environments_cost(config)}."
     most = play_cost(config.model_copy(update={"seeds": config.seed_counts[-1]}))
     worst = f" If nothing is decided before {config.seed_counts[-1]} seeds: {most}."
     return f"The evaluation takes {play_cost(config)}.{worst if config.seed_counts[1:] else ''}"

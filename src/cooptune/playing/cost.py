@@ -1,8 +1,11 @@
 """What a run would ask of its models, worked out without one."""
 
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Iterator
 
+from cooptune.environments.base import Observation
+from cooptune.environments.bundled import BUNDLED
+from cooptune.environments.own import OwnGame
 from cooptune.memory import own_calls
 from cooptune.models.cost import Cost
 from cooptune.models.prompt_length import estimate_tokens
@@ -13,6 +16,39 @@ from cooptune.playing.plan import plan_matches
 from cooptune.playing.prompting import Prompter
 
 UNCOUNTED = "a call for every move and message, whose number only the environment knows"
+_USUAL_MESSAGE = "Let us all keep to a fair share, so that there is enough for everyone later on."
+
+
+def environments_cost(config: PlayConfig) -> str:
+    """In words. Only bundled ones are counted, since that means playing them."""
+    if not set(config.environments) <= BUNDLED.keys():
+        return UNCOUNTED
+    total = Cost(0, 0, 0)
+    for match in plan_matches(config.model_copy(update={"seeds": 1})):
+        for member, seen in _longest_match(match.game.id):
+            if member in match.model_members:
+                shown = (seen.past or ())[::-1][: match.window_length(member)]
+                read = estimate_tokens("\n".join([seen.text, *shown, *seen.events]))
+                written = (
+                    match.longest_reply(member) if seen.amounts else config.talk.max_new_tokens
+                )
+                model = config.model_in(match.player_name(member), member + 1)
+                total += Cost(*(config.seeds * each for each in (1, read, written))).priced(model)
+    return f"{total}, if no match ends early"
+
+
+def _longest_match(name: str) -> Iterator[tuple[int, Observation]]:
+    """What each seat is asked in a match in which all take the least."""
+    environment = OwnGame.load(name).make()
+    environment.reset(0)
+    while asked := {seat: environment.observe(seat) for seat in environment.acting()}:
+        yield from asked.items()
+        environment.step(
+            {
+                seat: seen.amounts[0] if seen.amounts else _USUAL_MESSAGE
+                for seat, seen in asked.items()
+            }
+        )
 
 
 def play_cost(config: PlayConfig, done: Container[str] = ()) -> Cost:

@@ -142,7 +142,7 @@ def test_the_top_blocks_of_a_model_with_a_vision_tower_and_the_card_of_what_was_
     adapter = cooptune.train(data, tmp_path / "b", model=exact(base), **TRAIN)
     cooptune.publish(adapter, "me/tuned", preview=tmp_path / "card")
     card = (tmp_path / "card/README.md").read_text("utf-8")
-    assert "on `down_proj, gate_up_proj, o_proj, qkv_proj` |" in card
+    assert "on `down_proj, gate_up_proj, o_proj, qkv_proj`." in card
 
 
 def test_a_seats_adapter_brings_its_template_values_and_two_sets_are_refused(tmp_path, data):

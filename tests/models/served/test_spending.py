@@ -22,14 +22,6 @@ CALLS, AT_ONCE, TOKENS = 12 * KILLS + 24, 4, 107
 KINDS = ["play", "generate", "judge", "benchmark"]
 
 
-@pytest.fixture(autouse=True)
-def interruptible():
-    """A shell's background job ignores Ctrl-C, and so would its children."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 def answer(body):
     if "response_format" in body:
         return '{"forward": 9, "quality": 9, "specificity": 9, "score": 1, "reasoning": "So."}'
