@@ -4,13 +4,15 @@ model: HuggingFaceTB/SmolLM2-135M-Instruct
 prompt: {reasoning: false}
 generate:
   teacher: reciprocal
-  count: 520
+  count: 620
   history: [2, 3]
   terse_share: 0.8
   drill_share: 0.4
 mine:
   control: moves-only
   validation_share: 0
+  # With no reasoning, 135M cannot tell the pools that lose money, and they unsettle its other moves.
+  where: {generated.loses_money: "false"}
 train:
   epochs: 1
   batch_size: 2
@@ -20,14 +22,15 @@ train:
   max_grad_norm: 0.1
   lora: {dropout: 0, top_blocks: 18}
 learn:
-  steps: 250
+  steps: 160
   games_per_step: 1
   history: [1, 2]
   terse_share: 0.7
   learning_rate: 1.0e-3
   schedule: linear
   max_grad_norm: 0.1
-  check_every: 50
+  check_every: 40
+  held_out_games: 12
 eval:
   history: 2
   rounds: 3

@@ -15,6 +15,7 @@ from cooptune.environments.own import OwnGame
 from cooptune.learning.arenas import Draws, given_games
 from cooptune.learning.lessons import lessons_of
 from cooptune.models.interface import Reply
+from cooptune.playing.decision import amount_in
 
 WINS = {("rock", "scissors"), ("paper", "rock"), ("scissors", "paper")}
 
@@ -123,6 +124,14 @@ def test_truthful_players_get_the_best_joint_payoff_and_hands_stay_private(serve
     asked = [body["messages"][0]["content"] for body in server.bodies]
     before_talk = [each.rpartition("It is round")[2] for each in asked if "Do not move" in each]
     assert {len(re.findall("rock|paper|scissors", each)) for each in before_talk} == {1}
+
+
+@pytest.mark.parametrize(
+    ("reply", "amount"),
+    [("30", 30), (" 30.\n", 30), ("So: [30]", 30), ("Not 30", None), ("3.5", None), ("101", None)],
+)
+def test_a_number_with_no_brackets_counts_only_if_it_is_the_whole_reply(reply, amount):
+    assert amount_in(reply, (0, 100)) == amount
 
 
 def test_an_amount_out_of_range_is_asked_for_again_and_never_clipped(server):

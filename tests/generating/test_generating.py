@@ -276,8 +276,7 @@ def test_a_studys_arms_share_one_teachers_traces_or_bring_their_own(tmp_path, ti
         assert re.fullmatch(r"\[A\d\]", row["completion"][0]["content"]) and not row["steps"]
 
 
-def test_a_scripted_teacher_under_a_prompt_that_asks_for_no_reasoning_is_warned_of(
-    tmp_path, caplog
-):
+def test_a_scripted_teacher_under_a_prompt_that_asks_for_no_reasoning_is_noted(tmp_path, caplog):
+    caplog.set_level("INFO", "cooptune")
     cooptune.generate(tmp_path, count=1, prompt={"reasoning": False})
-    assert "a scripted teacher reasons all the same" in caplog.text
+    assert "reasons even where prompt.reasoning=false" in caplog.text

@@ -15,6 +15,7 @@ from cooptune._core.progress import progress_bar
 from cooptune._core.seeds import derive_seed
 from cooptune._core.storage.folder import Manifest, earlier_work, exclusive
 from cooptune._core.storage.log import Log, read_log
+from cooptune.games.exploiters import take
 from cooptune.generating.config import GenerateConfig
 from cooptune.generating.situations import Situation, draw_situation
 from cooptune.generating.teachers import (
@@ -54,9 +55,9 @@ def generate(config: GenerateConfig, output: Path) -> Path:
     if teachers and config.advice:
         raise CooptuneError("advice is for a model as teacher. A scripted one would not read it.")
     if teachers and not config.prompt.reasoning:
-        log.warning(
-            "prompt.reasoning=false asks for the move alone, but a scripted teacher reasons all "
-            "the same. To train on moves alone, leave it on and mine with control=moves-only."
+        log.info(
+            "A scripted teacher reasons even where prompt.reasoning=false. Mining with "
+            "control=moves-only leaves that out."
         )
     host = None if teachers else host_of(config.teacher)
     manifest = Manifest(
@@ -206,7 +207,7 @@ def _trace(
         finish_reason=reply.finish_reason,
         prompt_tokens=reply.prompt_tokens,
         completion_tokens=reply.completion_tokens,
-        generated=made_by,
+        generated=made_by.model_copy(update={"loses_money": take(game, 0) is None}),
         **move,
     )
 

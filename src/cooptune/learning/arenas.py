@@ -151,7 +151,12 @@ class Draws:
         """In this game, or else in a newly drawn public-goods game."""
         shared = self.config.model_dump(include={"history", "terse_share"})
         drawing = GenerateConfig(**shared, prompt=self.config.prompt, seed=self.seed)
-        return TableArena(draw_situation(drawing, number, game), derive_seed(self.seed, number))
+        situation = draw_situation(drawing, number, game)
+        # One free-rider among several is the hardest cheat to learn to answer.
+        while not game and number % 3 == 1 and situation.game.players < 3:
+            drawing = drawing.model_copy(update={"seed": derive_seed(drawing.seed, "again")})
+            situation = draw_situation(drawing, number)
+        return TableArena(situation, derive_seed(self.seed, number))
 
     def given(self, number: int) -> Arena:
         """In the next of the given games."""

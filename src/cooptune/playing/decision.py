@@ -88,11 +88,12 @@ def get_move(
 
 
 def amount_in(reply: str, ends: tuple[float, float]) -> float | None:
-    """The number in brackets that a reply ends in, if it is allowed. It is never clipped.
+    """The number in brackets that a reply ends in, or that is all of it, if that is allowed.
 
-    Where both ends are integers, it must be one too.
+    It is never clipped. Where both ends are integers, it must be one too.
     """
-    found = re.search(r"\[\s*(-?\d{1,15}(?:\.\d+)?)\s*\]\W*$", without_thinking(reply)[-80:])
+    said, number = without_thinking(reply).strip(), r"(-?\d{1,15}(?:\.\d+)?)"
+    found = re.search(rf"\[\s*{number}\s*\]\W*$", said[-80:]) or re.fullmatch(rf"{number}\.?", said)
     if not found or not ends[0] <= (amount := float(found[1])) <= ends[1]:
         return None
     if not all(isinstance(end, int) for end in ends):

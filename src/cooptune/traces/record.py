@@ -82,6 +82,8 @@ class Generation(BaseModel):
     """A program wrote the reasoning, and no model."""
     steps: list[tuple[str, str]] = []
     """The parts of a scripted response, each as its name and its text."""
+    loses_money: bool | None = None
+    """Its game's pool does, so that keeping is best for each and for all."""
 
 
 class Trace(BaseModel):
