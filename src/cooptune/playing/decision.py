@@ -117,6 +117,8 @@ def get_action(ask: Asker, request: Request, observation: Observation) -> Task[D
     answer: Answer = "stated"
     if (action := action_in(reply)) is None and not reply.refusal:
         question = f"Give your move and nothing else: {answer_format(observation)}."
+        if observation.amounts:  # Or a small model says its sentence again.
+            question += " Write only the number, with no words."
         last = yield from ask.send(_following_up(request, reply, question, "again"))
         action, answer = action_in(last), "forced"
     if action is None:
