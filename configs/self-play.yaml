@@ -1,5 +1,5 @@
 # Imitation gives an adapter that anyone can exploit. It then learns by playing to answer a cheat.
-# Its values were chosen on public-goods games alone. docs/learning.md has the results.
+# Its values were chosen on public-goods games. docs/learning.md has the results and their limits.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 prompt: {reasoning: false}
 generate:
