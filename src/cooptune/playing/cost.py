@@ -33,7 +33,8 @@ def environments_cost(config: PlayConfig) -> str:
                     match.longest_reply(member) if seen.amounts else config.talk.max_new_tokens
                 )
                 model = config.model_in(match.player_name(member), member + 1)
-                total += Cost(*(config.seeds * each for each in (1, read, written))).priced(model)
+                seeds = config.seeds
+                total += Cost(seeds, seeds * read, seeds * written).priced(model)
     return f"{total}, if no match ends early"
 
 
