@@ -10,6 +10,7 @@ from cooptune._core import processes
 from cooptune._core.errors import CooptuneError
 from cooptune._core.trackers import log_figures, require_trackers
 from cooptune.analysis.eval_config import EvalConfig
+from cooptune.analysis.measures import has_measures
 from cooptune.experiments.more_seeds import stated_cost, with_looks
 from cooptune.models.adapters import base_revision, served_name
 from cooptune.models.interface import NotServed, Unreachable
@@ -43,8 +44,7 @@ def evaluate(
 
 def _figures(output: Path) -> Iterator[tuple[str, float]]:
     """The main figures of its table, each named by its cell."""
-    has_measures = (output / "measures.csv").exists()
-    table = output / ("measures.csv" if has_measures else "results.csv")
+    table = output / ("measures.csv" if has_measures(output) else "results.csv")
     with table.open(encoding="utf-8", newline="") as file:
         for row in csv.DictReader(file):
             cell = [row[key] for key in _CELL if row.get(key)]

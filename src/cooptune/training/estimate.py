@@ -6,16 +6,15 @@ from dataclasses import dataclass
 
 import torch
 
-from cooptune.models.local.attention import can_pack
 from cooptune.models.local.loading import BaseCheckpoint
 from cooptune.models.local.machine import free_memory
 from cooptune.training.config import TrainConfig
 from cooptune.training.encoding import Encoded
 from cooptune.training.schedule import training_passes
-from cooptune.training.trainer import most_tokens
+from cooptune.training.trainer import most_tokens, packs, recomputes_activations
 
 EFFICIENCY = 0.45
-"""The share of the matrix-multiply rate that goes into real tokens, as measured on a CPU."""
+"""The share of the matrix-multiply rate that goes into real tokens: about what a CPU reaches."""
 
 
 @dataclass(frozen=True)
@@ -38,12 +37,9 @@ def estimate(base: BaseCheckpoint, config: TrainConfig, encoded: Encoded, runs: 
     """`runs` says whether this machine would train it."""
     passes, free = training_passes(encoded.examples, config, 1), free_memory(base.device)
     widest = most_tokens(base, passes)
-    recomputes = config.activation_checkpointing
-    if recomputes == "auto":
-        recomputes = base.memory_to_train(widest, checkpointed=False) > 0.85 * free
+    recomputes = recomputes_activations(base, config, widest)
     shape, tokens = base.architecture.get_text_config(), sum(each.tokens for each in passes)
-    is_packed = base.fast and can_pack(base.architecture)
-    read = tokens - is_packed * sum(each.shared_tokens for each in passes)
+    read = tokens - packs(base) * sum(each.shared_tokens for each in passes)
     scored = sum(len(example.completion) for each in passes for example in each.examples)
     head = shape.vocab_size * shape.hidden_size
     blocks = base.footprint.skeleton.num_parameters(exclude_embeddings=True)
@@ -55,7 +51,7 @@ def estimate(base: BaseCheckpoint, config: TrainConfig, encoded: Encoded, runs: 
         rows=len(encoded.examples),
         tokens=tokens,
         steps=len(passes) // config.accumulation,
-        memory=base.memory_to_train(widest, checkpointed=bool(recomputes)),
+        memory=base.memory_to_train(widest, checkpointed=recomputes),
         free=free,
         device=base.device.type,
         seconds=flops / (EFFICIENCY * matmul_rate(base.device, base.dtype)) if runs else None,

@@ -52,12 +52,10 @@ class PassTrainer(SilentTrainer):
     ) -> None:
         """Each process takes `accumulation` numbers in a step, and `validating` more follow the
         last step's. `most_tokens` is the size of the largest pass."""
-        self.packed = _packs(base)
-        checkpointing = config.activation_checkpointing
-        if checkpointing == "auto":
-            checkpointing = not _fits(base, most_tokens, 0.85)
-            if checkpointing:
-                log.info("Activations would not fit in memory, so they are recomputed.")
+        self.packed = packs(base)
+        checkpointing = recomputes_activations(base, config, most_tokens)
+        if checkpointing and config.activation_checkpointing == "auto":
+            log.info("Activations would not fit in memory, so they are recomputed.")
         arguments = SFTConfig(
             output_dir=str(checkpoints),
             max_steps=steps,
@@ -175,13 +173,20 @@ class WeightedTrainer(PassTrainer):
         super().log(logs, start_time)
 
 
-def _packs(base: BaseCheckpoint) -> bool:
+def recomputes_activations(base: BaseCheckpoint, config: OptimiserConfig, tokens: int) -> bool:
+    """Whether it does so, where the largest pass has this many tokens."""
+    chosen = config.activation_checkpointing
+    return not _fits(base, tokens, 0.85) if chosen == "auto" else chosen
+
+
+def packs(base: BaseCheckpoint) -> bool:
+    """Whether its passes take the fast path."""
     return base.fast and can_pack(base.architecture)
 
 
 def most_tokens(base: BaseCheckpoint, passes: Sequence[Pass]) -> int:
     """How many tokens the model reads in the largest of these passes, padding included."""
-    if _packs(base):
+    if packs(base):
         return max(work.tokens - work.shared_tokens for work in passes)
     return max(len(work.examples) * max(map(len, work.examples)) for work in passes)
 
