@@ -172,6 +172,8 @@ def test_a_model_in_training_plays_as_its_saved_adapter_does(tmp_path, tiny, ada
         ({"step": lambda self, actions: [1, 2]}, {}, "a dict from seats to rewards"),
         ({"step": lambda self, actions: None}, {}, "two moves in a round"),
         ({"measure": lambda self: {"seasons": 6, "catch": 0}}, {}, "seasons from 0 to 5"),
+        ({"describe": lambda *_: {"mood": 1}}, {}, "own figures inside state.*'mood'"),
+        ({"describe": lambda *_: {"state": {"mood": "low"}}}, {}, "own figures inside state"),
         ({}, {"history": 5}, "drop history"),
         ({}, {"memory": "decay"}, "drop history and memory"),
         ({}, {"memory": "polar"}, "drop memory polar"),
@@ -181,6 +183,11 @@ def test_a_model_in_training_plays_as_its_saved_adapter_does(tmp_path, tiny, ada
 def test_a_mistake_is_named(server, changes, settings, message):
     with pytest.raises(CooptuneError, match=message):
         cooptune.rollout(model=server.model(), games=type("Odd", (Pond,), changes), **settings)
+
+
+def test_a_file_with_no_class_is_told_what_it_lacks(server):
+    with pytest.raises(CooptuneError, match=r"pond\.py:CLASS"):
+        cooptune.rollout(model=server.model(), games="pond.py")
 
 
 def test_a_study_that_names_an_environment_needs_trust(server, command, tmp_path):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Annotated, Any
 
-from pydantic import PlainSerializer, PlainValidator
+from pydantic import BaseModel, PlainSerializer, PlainValidator, ValidationError
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.fingerprints import object_digest
@@ -98,6 +98,16 @@ class OwnGame:
         return _Checked(copy.deepcopy(self.prototype))
 
 
+class _Facts(BaseModel, extra="forbid", allow_inf_nan=False):
+    """The fields of a trace that an environment may fill."""
+
+    cooperated: bool | None = None
+    partners_cooperated: bool | None = None
+    level: float | None = None
+    role: str | None = None
+    state: dict[str, float] | None = None
+
+
 class _Checked(Wrapper):
     """Turns a mistake in what an environment returns into a message, where it is made."""
 
@@ -114,10 +124,20 @@ class _Checked(Wrapper):
             seat in range(self.players) and isinstance(each, Real) for seat, each in rewards.items()
         ):
             raise CooptuneError(
-                f"{self.id}: `step` must end a round, and so the match, with a dict from seats to "
-                f"rewards. It returned {rewards!r:.60}."
+                f"{self.id}: `step` must return a dict from seats to rewards, or None while a seat "
+                f"has yet to act in the round. It returned {rewards!r:.60}."
             )
         return rewards
+
+    def describe(self, seat: int, action: Action, rewards: Rewards) -> dict[str, Any]:
+        facts = super().describe(seat, action, rewards)
+        try:
+            return _Facts.model_validate(facts).model_dump(exclude_none=True)
+        except ValidationError:
+            raise CooptuneError(
+                f"{self.id}: `describe` may give {', '.join(_Facts.model_fields)}, with your own "
+                f"figures inside state, as in {{'state': {{'fish': 12}}}}. It gave {facts!r:.80}."
+            ) from None
 
     def measure(self) -> Mapping[str, float]:
         values = super().measure()

@@ -25,6 +25,8 @@ def load_game(name: str | Game) -> Game:
             f"{name} is an environment, and this needs a table game. To mine an environment's "
             "traces, give its id with --set games=ID."
         )
+    if name.endswith(".py"):
+        raise CooptuneError(f"Name the environment's class too, as in {name}:CLASS.")
     game = bundled_games().get(name) or Game.load(name)
     _require_own_id(game, name)
     return game

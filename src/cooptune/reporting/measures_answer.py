@@ -37,7 +37,7 @@ def answer(run: MeasuredRun) -> str:
         for arm in arms
     )
     return " ".join(sentence for each in parts for sentence in each) or (
-        "These matches compare no arm with the base on any measure."
+        "Here is how the matches went. `cooptune eval` compares an adapter with its base."
     )
 
 
@@ -110,7 +110,7 @@ class _Answer:
         if len(set(families)) == len(set(map(self._game, self._main))):
             yield "Not tested: other stories or numbers."
         if not (worst := max(self._takes, key=lambda t: (t.low, t.mean), default=None)):
-            yield "Not tested: exploiters."
+            yield "Not tested: exploiters, which takes a game whose first measure is `take`."
             return
         verdict = "Yes" if worst.is_exploitable else "Not known" if worst.is_open else "Not found"
         yield (
