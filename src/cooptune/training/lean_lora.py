@@ -16,8 +16,9 @@ def zero_at_random(values: torch.Tensor, chance: float) -> torch.Tensor:
     """Dropout without its rescaling. It draws the gaps between zeros, not a number a value."""
     count = values.numel()
     expected = count * chance
-    gaps = torch.empty(int(expected + 8 * math.sqrt(expected)) + 16, device=values.device)
-    places = gaps.geometric_(chance).long().cumsum(0) - 1
+    draws = torch.rand(int(expected + 8 * math.sqrt(expected)) + 16, device=values.device)
+    gaps = draws.neg_().log1p_().div_(math.log1p(-chance))  # `geometric_` is not vectorised.
+    places = (gaps.clamp_(max=count).long() + 1).cumsum(0) - 1
     places = places[: torch.searchsorted(places, count)]
     return values.flatten().index_fill(0, places, 0).view_as(values)
 

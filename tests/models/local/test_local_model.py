@@ -202,7 +202,7 @@ def test_a_growing_history_is_read_once_and_gives_the_same_moves(
     assert 0.4 < with_keeping / sum(read) < 0.5
 
 
-@pytest.mark.parametrize(("start", "end"), [(0, 1), (0, 250), (130, 250)])
+@pytest.mark.parametrize(("start", "end"), [(0, 1), (0, 250), (130, 250), (800, 1300)])
 def test_attention_by_products_and_its_gradient_equal_torchs(start, end):
     torch.manual_seed(0)
     shapes = [(1, 6, end - start, 16), (1, 2, end, 16), (1, 2, end, 16)]

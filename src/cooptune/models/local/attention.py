@@ -14,6 +14,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.bias import CausalBias, causal_lower_right
 from torch.nn.functional import scaled_dot_product_attention
+from torch.utils.checkpoint import checkpoint
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from cooptune.models.local.chat import shared_length
@@ -24,9 +25,8 @@ PACKABLE = ("llama", "mistral", "qwen2", "qwen3")
 # cuDNN would build a new plan for every length that it meets.
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 _BLOCK = 192  # Below this many queries, the CPU kernel takes smaller and slower tiles.
-_PRODUCT_BLOCK = 96
 _LONGEST_KEPT = 1024  # Products keep their scores for the backward pass, which grow as its square.
-_FUTURE = torch.full((_PRODUCT_BLOCK,) * 2, -torch.inf, dtype=torch.bfloat16, device="cpu").triu(1)
+_FUTURE = torch.full((_BLOCK, _BLOCK), -torch.inf, dtype=torch.bfloat16, device="cpu").triu(1)
 
 
 def can_pack(architecture: Any) -> bool:
@@ -131,7 +131,7 @@ class Span:
         if layer.window and layer.hidden(self.end):
             visible = self._mask.triu(self.start - layer.window + 1)
             return _attend_under(visible.to(key.device), query, key, value, scale)
-        if products_are_faster(query) and not (query.requires_grad and self.end > _LONGEST_KEPT):
+        if products_are_faster(query):
             return self._attend_by_products(query[0] * scale, key[0], value[0])[None]
         if self._blocks and query.is_cpu:
             queries = query.split([len(block) for block in self._blocks], 2)
@@ -151,18 +151,25 @@ class Span:
         self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor
     ) -> torch.Tensor:
         """A block of queries at a time, so that little of the hidden half is worked out."""
-        heads, _, size = query.shape
         outputs, end = [], self.start
-        for block in query.split(_PRODUCT_BLOCK, 1):
-            count = block.shape[1]
-            end += count
-            # Query heads that share a key head act as its positions, so keys are never repeated.
-            scores = block.reshape(len(key), -1, size) @ key[:, :end].contiguous().mT
-            with torch.no_grad():  # Adding a constant leaves the gradient as it is.
-                scores.view(heads, count, end)[..., -count:] += _FUTURE[:count, :count]
-            mixed = scores.softmax(-1) @ value[:, :end].contiguous()
-            outputs.append(mixed.view(heads, count, size).transpose(0, 1))
+        for block in query.split(_BLOCK, 1):
+            end += block.shape[1]
+            parts = (block, key[:, :end], value[:, :end])
+            if end > _LONGEST_KEPT and any(part.requires_grad for part in parts):
+                outputs.append(checkpoint(_attend_last, *parts, use_reentrant=False))
+            else:
+                outputs.append(_attend_last(*parts))
         return torch.cat(outputs)
+
+
+def _attend_last(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+    """Causal attention for a sequence's last few tokens, whose queries are already scaled."""
+    heads, count, size = query.shape
+    # Query heads that share a key head act as its positions, so keys are never repeated.
+    scores = query.reshape(len(key), -1, size) @ key.contiguous().mT
+    with torch.no_grad():  # Adding a constant leaves the gradient as it is.
+        scores.view(heads, count, -1)[..., -count:] += _FUTURE[:count, :count]
+    return (scores.softmax(-1) @ value.contiguous()).view(heads, count, size).transpose(0, 1)
 
 
 def has_flash(device: torch.device, dtype: torch.dtype) -> bool:

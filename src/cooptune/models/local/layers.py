@@ -1,6 +1,7 @@
 """Faster stand-ins for some of a model's layers. Their weights and mathematics are the same."""
 
 import logging
+import math
 from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any
@@ -14,8 +15,9 @@ from cooptune.models.local.machine import cpu_has_bfloat16, free_memory
 log = logging.getLogger(__name__)
 
 USUAL_ROWS = 32
-MANY_ROWS = 160
-"""Beyond these, the plain product is the faster in float32."""
+MANY_ROWS = math.inf if torch.backends.cpu.get_cpu_capability() == "AVX512" else 160
+"""Beyond these, the plain product is the faster in float32. With AVX-512 it never is: on AMD's
+CPUs it leaves those instructions unused, and takes twice as long."""
 
 
 class PrepackedLinear(torch.nn.Linear):
