@@ -2,6 +2,7 @@
 
 import gc
 import multiprocessing
+import os
 import resource
 import statistics
 import sys
@@ -19,6 +20,10 @@ from transformers import AutoModelForCausalLM, MistralConfig, MistralForCausalLM
 from cooptune.models.config import ModelConfig
 from cooptune.models.local.chat import ChatFormat
 from cooptune.models.local.loading import BaseCheckpoint
+from cooptune.training import estimate
+
+DTYPE = "BENCHMARK_DTYPE"
+"""In the environment, since each run has a process of its own."""
 
 
 class RandomMistral(BaseCheckpoint):
@@ -62,7 +67,7 @@ class RandomMistral(BaseCheckpoint):
 def checkpoint(gpu):
     if gpu:
         return RandomMistral(ModelConfig(name="random-mistral", device="cuda"))
-    return BaseCheckpoint(ModelConfig(name=SMOL, device="cpu"))
+    return BaseCheckpoint(ModelConfig(name=SMOL, device="cpu", dtype=os.environ[DTYPE]))
 
 
 def clock():
@@ -74,14 +79,7 @@ def clock():
 @cache
 def matmul_rate(gpu):
     """FLOP/s of a large product, in the dtype that the model runs in."""
-    base, size = checkpoint(gpu), 8192 if gpu else 2048
-    matrix = torch.randn(size, size, dtype=base.dtype, device=base.device)
-    times = []
-    for _ in range(12):
-        start = clock()
-        matrix @ matrix
-        times.append(clock() - start)
-    return 2 * size**3 / statistics.median(times)
+    return estimate.matmul_rate(checkpoint(gpu).device, checkpoint(gpu).dtype)
 
 
 def forward_flops(base, tokens, scored):

@@ -29,6 +29,7 @@ def main():
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--gpu", action="store_true")
     parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--dtype", choices=["float32", "bfloat16"], help="on the CPU")
     options = parser.parse_args()
     gpu, repeats = options.gpu, options.repeats
     if unknown := set(options.parts) - set(PARTS):
@@ -40,8 +41,9 @@ def main():
     import playing
     import torch
     import training
-    from harness import checkpoint, matmul_rate
+    from harness import DTYPE, checkpoint, matmul_rate
 
+    os.environ[DTYPE] = options.dtype or "auto"
     if gpu and not torch.cuda.is_available():
         parser.error("--gpu needs a CUDA GPU, and torch finds none")
     machine = torch.cuda.get_device_name() if gpu else f"{torch.get_num_threads()} CPU threads"

@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import dataclass
+from statistics import median
 
 import torch
 
@@ -13,8 +14,8 @@ from cooptune.training.encoding import Encoded
 from cooptune.training.schedule import training_passes
 from cooptune.training.trainer import most_tokens, packs, recomputes_activations
 
-EFFICIENCY = 0.45
-"""The share of the matrix-multiply rate that goes into real tokens: about what a CPU reaches."""
+EFFICIENCY = {4: 0.5, 2: 0.28}
+"""The share of the matrix-multiply rate that goes into real tokens on a CPU, by bytes a number."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ def estimate(base: BaseCheckpoint, config: TrainConfig, encoded: Encoded, runs: 
     # The base is frozen, so going back through a block costs what going forward does.
     adapted = min((config.lora.top_blocks or math.inf) / shape.num_hidden_layers, 1)
     flops = 2 * blocks * read * (1 + adapted * (1 + recomputes)) + 4 * head * scored
+    share = EFFICIENCY[base.dtype.itemsize]
     return Estimate(
         rows=len(encoded.examples),
         tokens=tokens,
@@ -54,16 +56,16 @@ def estimate(base: BaseCheckpoint, config: TrainConfig, encoded: Encoded, runs: 
         memory=base.memory_to_train(widest, checkpointed=recomputes),
         free=free,
         device=base.device.type,
-        seconds=flops / (EFFICIENCY * matmul_rate(base.device, base.dtype)) if runs else None,
+        seconds=flops / (share * matmul_rate(base.device, base.dtype)) if runs else None,
     )
 
 
 def matmul_rate(device: torch.device, dtype: torch.dtype) -> float:
-    """FLOP/s of a large product: the best of a few."""
-    size = 1024 if device.type == "cpu" else 8192
+    """FLOP/s of a large product: the median of a few."""
+    size = 2048 if device.type == "cpu" else 8192
     matrix, times = torch.randn(size, size, dtype=dtype, device=device), []
-    for _ in range(5):
+    for _ in range(9):
         start = time.perf_counter()
         (matrix @ matrix)[0, 0].item()  # A GPU finishes only when asked for the result.
         times.append(time.perf_counter() - start)
-    return 2 * size**3 / min(times)
+    return 2 * size**3 / median(times)
