@@ -11,6 +11,7 @@ from llama_server import llama_server
 from peft import LoraConfig, get_peft_model
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers.integrations.mistral.tokenizer import convert_tekken_tokenizer
 from transformers.models.qwen2.tokenization_qwen2 import PRETOKENIZE_REGEX as QWEN
 
 import cooptune
@@ -64,7 +65,10 @@ def adapted(base, folder, **settings):
 @needs_llama
 @pytest.mark.parametrize(
     ("kind", "merge"),
-    [("mistral", True), ("mistral", False), ("llama", False), ("qwen2", True), ("qwen3", False)],
+    [
+        *[("mistral", True), ("mistral", False), ("tekken", True)],
+        *[("llama", False), ("qwen2", True), ("qwen3", False)],
+    ],
 )
 def test_it_reads_the_same_tokens_and_gives_the_same_chances(
     tmp_path, tiny, tokenizer, kind, merge
@@ -72,6 +76,10 @@ def test_it_reads_the_same_tokens_and_gives_the_same_chances(
     if kind in FAMILIES:
         tokenizer = small_tokenizer(*FAMILIES[kind][:3])
         tiny = save_tiny_model(tmp_path / "base", tokenizer, kind, **FAMILIES[kind][3])
+    elif kind == "tekken":  # The tokenizer of Mistral's later models.
+        path = str(files("mistral_common") / "data/tekken_240911.json")
+        tokenizer = convert_tekken_tokenizer(path, tokenizer.chat_template)
+        tiny = save_tiny_model(tmp_path / "base", tokenizer)
     tuned = adapted(tiny, tmp_path / "adapter", use_rslora=kind == "llama")
     folder = cooptune.export(tmp_path / "adapter", tmp_path / "out", format="gguf", merge=merge)
     parts = ["model.gguf"] if merge else ["base.gguf", "--lora", folder / "adapter.gguf"]

@@ -120,6 +120,14 @@ def test_fsdp_with_4_bits_is_refused(tmp_path, tiny, mined, monkeypatch):
         cooptune.train(mined, tmp_path, model=exact(tiny, load_in_4bit=True))
 
 
+def test_fsdp_is_refused_where_the_host_cannot_hold_the_weights(tmp_path, tiny, mined, monkeypatch):
+    monkeypatch.setenv("ACCELERATE_USE_FSDP", "true")
+    monkeypatch.setattr(machine, "require_room", lambda *unused: None)  # The cards have room.
+    monkeypatch.setattr(machine, "free_memory", lambda device: 1000)
+    with pytest.raises(CooptuneError, match="into the host's memory"):
+        cooptune.train(mined, tmp_path, model=exact(tiny))
+
+
 def test_without_flash_the_plain_path_never_groups_keys(tiny, monkeypatch):
     base, ids = BaseCheckpoint(ModelConfig(**exact(tiny))), torch.arange(5, 25).view(2, 10)
     masks = [None, (ids > 7).long()]

@@ -48,6 +48,7 @@ class StartedHost:
         )
         self._longest = 0
         self._folders: dict[str, Path] = {}
+        self._names: dict[str, str] = {}
         self._servers: list[Server] = []
         self._running = ExitStack()
 
@@ -91,9 +92,9 @@ class StartedHost:
         require_context(self._base, self._longest)
 
     def start(self, adapters: Sequence[str] = ()) -> Model:
-        names = {name: served_name(self.adapter_folder(name)) for name in adapters}
         if not self._servers:
-            self._launch({served: self.adapter_folder(name) for name, served in names.items()})
+            self._names = {name: served_name(self.adapter_folder(name)) for name in adapters}
+            self._launch({own: self.adapter_folder(name) for name, own in self._names.items()})
         calling: dict[str, Any] = {
             "base_url": [f"{server.root}/v1" for server in self._servers],
             "server": self._kind,
@@ -105,7 +106,7 @@ class StartedHost:
         if self._kind == "llama.cpp":
             calling["concurrency"] = self._slots
             calling["extra_body"] = {"cache_prompt": True} | self.config.extra_body
-        return _StartedModel(self.config.model_copy(update=calling), names, self._servers)
+        return _StartedModel(self.config.model_copy(update=calling), self._names, self._servers)
 
     @property
     def _slots(self) -> int:
