@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import by_id, exact, save_tiny_model
+from peft import VBLoRAConfig, get_peft_model
 from transformers import AutoModelForCausalLM
 
 import cooptune
@@ -273,9 +274,20 @@ def test_one_base_serves_every_arm(tiny, adapter):
 
 
 def test_an_adapter_for_another_model_is_refused(tmp_path, tokenizer, adapter):
-    for name, change in {"wide": {"hidden_size": 32}, "deep": {"num_hidden_layers": 3}}.items():
-        with pytest.raises(CooptuneError, match="does not fit"):
-            answer(save_tiny_model(tmp_path / name, tokenizer, **change), [], {"tuned": adapter})
+    cases = {
+        "size mismatch": {"hidden_size": 32},
+        "it has no": {"num_hidden_layers": 3},
+        "the model has no": {"num_hidden_layers": 1},
+    }
+    for words, change in cases.items():
+        with pytest.raises(CooptuneError, match=f"does not fit .*: .*{words}"):
+            answer(save_tiny_model(tmp_path / words, tokenizer, **change), [], {"tuned": adapter})
+
+
+def test_an_adapter_whose_layers_share_weights_is_taken(tmp_path, tiny):
+    shape = VBLoRAConfig(target_modules=["q_proj"], vector_length=16, num_vectors=4)
+    get_peft_model(AutoModelForCausalLM.from_pretrained(tiny), shape).save_pretrained(tmp_path)
+    assert all(reply.text for reply in answer(tiny, requests(adapter="own"), {"own": tmp_path}))
 
 
 def test_batches_halve_when_memory_runs_out(tiny, monkeypatch):

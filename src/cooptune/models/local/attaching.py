@@ -25,20 +25,35 @@ def attach_adapter(model: Any, folder: Path, name: str) -> Any:
     from peft import PeftModel
 
     require_supported(folder)
-    options = {"strict_adapter_check": "error", "autocast_adapter_dtype": False}
     try:
-        if not isinstance(model, PeftModel):
-            _match_vocabulary(model, folder)
-            return PeftModel.from_pretrained(model, folder, name, **options)
-        model.load_adapter(folder, name, **options)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*adapter keys")  # They are refused below.
+            if not isinstance(model, PeftModel):
+                _match_vocabulary(model, folder)
+                model = PeftModel.from_pretrained(model, folder, name, autocast_adapter_dtype=False)
+            # Only this call reports on the weights, so a first adapter is read twice.
+            report = model.load_adapter(folder, name, autocast_adapter_dtype=False)
     except SafetensorError as error:
         raise damaged(folder, error) from None
     except (RuntimeError, ValueError) as error:
-        raise CooptuneError(
-            f"The adapter {folder} does not fit {model.name_or_path}: "
-            f"{' '.join(str(error).split())[:200]}. Give the model that it was trained on."
-        ) from None
-    return model
+        problem = " ".join(str(error).split())[:200]
+    else:
+        if not (problem := _unmatched(model, report)):
+            return model
+    raise CooptuneError(
+        f"The adapter {folder} does not fit {model.name_or_path}: {problem}. Give the model that "
+        "it was trained on."
+    )
+
+
+def _unmatched(model: Any, report: Any) -> str:
+    """In words: a weight that only the model, or only the adapter's file, has."""
+    weights = dict(model.named_parameters(remove_duplicate=False))
+    # A weight that layers share, as in VB-LoRA, is saved under only one of its names.
+    loaded = {id(each) for key, each in weights.items() if key not in report.missing_keys}
+    if missing := [key for key in report.missing_keys if id(weights.get(key)) not in loaded]:
+        return f"it has no {missing[0]}"
+    return next((f"the model has no {key}" for key in report.unexpected_keys), "")
 
 
 def _match_vocabulary(model: Any, folder: Path) -> None:
