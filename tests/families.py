@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from importlib.resources import files
 
+import pytest
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, PreTrainedTokenizerFast
@@ -108,6 +109,8 @@ def byte_tokenizer(family):
     )
     tokenizer.add_tokens(["<think>", "</think>"])
     template = files("trl") / "chat_templates" / f"{family.template}.jinja"
+    if not template.is_file():
+        pytest.skip("this release of trl lacks the family's template")
     tokenizer.chat_template = template.read_text("utf-8")
     return tokenizer
 

@@ -5,10 +5,12 @@ import sys
 from pathlib import Path
 from unittest.mock import patch
 
+import cooptune.models  # Before anything imports bitsandbytes, as in a command.
+
+# isort: split
 import torch
 from transformers import TrainerCallback
 
-import cooptune
 from cooptune._core import processes
 from cooptune.training import trainer
 
