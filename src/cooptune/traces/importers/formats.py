@@ -3,7 +3,9 @@
 import codecs
 import csv
 import gzip
+import io
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -15,6 +17,7 @@ from cooptune.traces.importers.limits import (
     FREE_EXPANSION,
     MAX_RECORD,
     MAX_WHOLE,
+    MOST_EXPANSION,
     json_values,
     require_modest_expansion,
     too_large,
@@ -74,9 +77,11 @@ def file_rows(path: Path, table: Table) -> Iterator[SourceRow]:
 
 def _require_modest_start(path: Path) -> None:
     """Only its start is tried. The rest is read a row at a time, or under a limit of its own."""
-    with reading(path), path.open("rb") as packed, gzip.open(packed) as file:
-        unpacked = file.seek(FREE_EXPANSION + 1)
-        require_modest_expansion(path, packed.tell(), unpacked)
+    with reading(path), path.open("rb") as packed:
+        start = packed.read(FREE_EXPANSION // MOST_EXPANSION)
+        # A modest start runs out before it has unpacked to that much.
+        with suppress(EOFError, gzip.BadGzipFile), gzip.open(io.BytesIO(start)) as file:
+            require_modest_expansion(path, len(start), file.seek(FREE_EXPANSION + 1))
 
 
 def _lines(path: Path, file: IO[str]) -> Iterator[str]:
