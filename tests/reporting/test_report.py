@@ -76,6 +76,10 @@ def test_the_first_screen_tells_a_label_follower_a_coin_and_a_gain_apart(
     assert advice in step.inner_text()
     assert step.bounding_box()["y"] + step.bounding_box()["height"] <= 800
     assert kind in page.locator(".terms dfn").all_inner_texts()
+    page.evaluate("document.querySelector('.scorecard .verdict').append(' wraps'.repeat(40))")
+    table, steps = (page.locator(part).first.bounding_box() for part in (".scorecard", ".next"))
+    upper, lower = sorted([table, steps], key=lambda box: box["y"])
+    assert upper["y"] + upper["height"] <= lower["y"] + 1
 
     page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
     assert page.evaluate("document.documentElement.scrollWidth") <= width

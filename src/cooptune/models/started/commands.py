@@ -13,7 +13,7 @@ from cooptune.models.config import ModelConfig
 
 _PROGRAMS = {
     "vllm": ("vllm", 'In a clone of cooptune, run: pip install ".[vllm]"'),
-    "llama.cpp": ("llama-server", "Install llama.cpp, for example from conda-forge or Homebrew."),
+    "llama.cpp": ("llama-server", "Install a release of llama.cpp, or build it for this machine."),
 }
 _VLLM_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 
