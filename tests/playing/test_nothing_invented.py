@@ -173,6 +173,17 @@ def test_a_reply_that_was_cut_off_is_marked_asked_for_its_move_and_not_mined(tmp
         assert "cut off" in by_id(folder / "fates.jsonl")[first["id"]]["reason"]
 
 
+def test_the_second_ask_has_room_for_a_move_however_short_replies_are(tmp_path):
+    def reply(body):  # A token for each letter.
+        text = "[A1]" if body["messages"][1:] else "Let me think."
+        return completion(text[: body["max_tokens"]], "length")
+
+    with ChatServer(reply) as server:
+        path = cooptune.play(tmp_path, model=server.model(), max_new_tokens=2, **ONE_MOVE)
+    (own,) = (trace for trace in read_jsonl(path) if trace["seat"] == 1)
+    assert (own["answer"], own["action"]) == ("forced", "A1")
+
+
 def test_a_local_model_that_was_cut_off_is_asked_too(tmp_path, tiny, monkeypatch):
     # The real model generates. Only the words of its random tokens are planted.
     monkeypatch.setattr(

@@ -77,8 +77,10 @@ def get_move(
     if reply.probabilities is None:
         question = f"Give your move and nothing else: {labelling.answer_format}."
         one_of = tuple(f"[{labels[move]}]" for move in labelling.listing)
-        again = replace(_following_up(request, reply, question, "again"), one_of=one_of)
-        second = yield from ask.send(again)
+        # However short replies must be, this one has room for a move, even spelt byte by byte.
+        room = max(request.max_new_tokens, *(len(each.encode()) for each in one_of))
+        again = _following_up(request, reply, question, "again")
+        second = yield from ask.send(replace(again, one_of=one_of, max_new_tokens=room))
         if second.refusal:
             return made(None, "refused", reply=replace(reply, refusal=second.refusal))
         finished = not second.cut_off or second.text in one_of
