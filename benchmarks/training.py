@@ -98,7 +98,7 @@ def trl(gpu, rows, batch_size, **settings):
                 r=lora.r,
                 lora_alpha=lora.alpha,
                 lora_dropout=lora.dropout,
-                target_modules=lora.target_modules,
+                target_modules="all-linear",
             ),
         )
         return timed(trainer, base, encode_rows(rows, base.chat, base.context).examples)
