@@ -3,8 +3,6 @@
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
-from tabulate import tabulate
-
 
 def percent(share: float | None) -> str:
     """A share as a whole percentage, or a dash if it is unknown."""
@@ -49,4 +47,6 @@ def place(finding: Mapping[str, Any]) -> str:
 def aligned(cells: Sequence[Sequence[str]], text_columns: Container[int]) -> list[str]:
     """A table's rows as lines. Text columns stand to the left, and figures to the right."""
     sides = ["left" if column in text_columns else "right" for column in range(len(cells[0]))]
+    from tabulate import tabulate  # Slow to import, which `--help` need not wait for.
+
     return tabulate(cells, tablefmt="plain", colalign=sides, disable_numparse=True).split("\n")

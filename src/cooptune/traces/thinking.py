@@ -13,6 +13,8 @@ CLOSES = (
     r"|(?:assistant)?<\|channel\|>final<\|message\|>|assistantfinal"
 )
 _START, _END = re.compile(OPENS), re.compile(CLOSES)
+# Each marker holds one of these. Finding none is far quicker than a search for the pattern.
+_START_HINTS, _END_HINTS = ("<", "[T", "[t", "analysis"), ("<", "[/", "assistantfinal")
 _END_TOKEN = re.compile(r"(?:<[|\uff5c][^<>]{1,30}[|\uff5c]>|</s>|<(?:eos|pad|end_of_turn)>)\s*$")
 
 
@@ -31,7 +33,7 @@ def ends_thinking(reply: str) -> bool:
 
 def split_thinking(reply: str, *, already_open: bool = False) -> tuple[str, str | None]:
     """A reply's thinking and its answer. The answer is None if the thinking never ended."""
-    *thinking, rest = _END.split(reply)
+    *thinking, rest = _END.split(reply) if any(hint in reply for hint in _END_HINTS) else [reply]
     if thinking:
         return _START.sub("", "\n".join(thinking)).strip(), rest
     if already_open or _START.match(reply.lstrip()):
@@ -51,4 +53,7 @@ def with_thinking(thought: str, answer: str) -> str:
 
 def without_thinking(reply: str) -> str:
     """What the model said aloud. Thinking that never ended leaves nothing after its start."""
-    return without_end_tokens(_START.split(split_thinking(reply)[1] or "")[0])
+    said = split_thinking(reply)[1] or ""
+    if any(hint in said for hint in _START_HINTS):
+        said = _START.split(said)[0]
+    return without_end_tokens(said)
