@@ -13,9 +13,10 @@ from scripted_server import ChatServer
 import cooptune
 from cooptune import CooptuneError
 from cooptune._core.resources import DATA
+from cooptune.mining.candidates import Candidate
 from cooptune.mining.config import MineConfig
 from cooptune.mining.lexicon import Hits, Lexicon
-from cooptune.mining.selection import Candidate, shortlist, split
+from cooptune.mining.selection import shortlist, split
 
 ONE_TABLE = by_id(DATA / "one-table.jsonl")
 

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from cooptune.games.game import PAPER_GAMES, TRAINING_GAME
+from cooptune.mining.candidates import Candidate, cooperative_share
 from cooptune.mining.config import MineConfig
-from cooptune.mining.selection import Candidate, cooperative_share
 from cooptune.traces.importers.paths import plain_name
 
 TINY = 100

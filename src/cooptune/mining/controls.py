@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from cooptune._core.errors import CooptuneError
 from cooptune._core.seeds import seeded_random
+from cooptune.mining.candidates import Candidate
 from cooptune.mining.config import MineConfig
-from cooptune.mining.selection import Candidate
 
 
 @dataclass

@@ -3,8 +3,9 @@
 from typing import Any
 
 from cooptune._core.formatting import count, decimal
+from cooptune.mining.candidates import NEVER_MINED, Candidate
 from cooptune.mining.config import MineConfig
-from cooptune.mining.selection import FREE_RIDING, NEVER_MINED, RETURN, Candidate
+from cooptune.mining.selection import FREE_RIDING, RETURN
 
 
 def rule(step: str, config: MineConfig) -> str:

@@ -12,10 +12,10 @@ from pathlib import Path
 from cooptune._core.errors import CooptuneError
 from cooptune._core.progress import progress_bar
 from cooptune._core.storage.folder import DETAIL
+from cooptune.mining.candidates import Candidate
 from cooptune.mining.config import JudgeConfig, MineConfig
 from cooptune.mining.examples import prompt_and_response
 from cooptune.mining.rubric import SCHEMA, judge_prompt, read_verdict
-from cooptune.mining.selection import Candidate
 from cooptune.models.budget import Meter
 from cooptune.models.hosts import host_of, started
 from cooptune.models.interface import Model, PromptTooLong, Request, user_message

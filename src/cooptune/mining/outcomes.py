@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from statistics import fmean, pstdev
 
-from cooptune.mining.selection import Candidate, Outcome
+from cooptune.mining.candidates import Candidate, Outcome
 from cooptune.traces.importers.readers import TraceFiles
 from cooptune.traces.importers.sources import manifest_beside
 from cooptune.traces.record import ImportedTrace

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cooptune._core.errors import CooptuneError
-from cooptune.mining.selection import ON_MERIT, RETURN, Candidate
+from cooptune.mining.candidates import Candidate
+from cooptune.mining.selection import ON_MERIT, RETURN
 from cooptune.traces.sft import SftRow
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from cooptune._core.pages import write_page
 from cooptune._core.seeds import seeded_random
+from cooptune.mining.candidates import Candidate
 from cooptune.mining.config import MineConfig
 from cooptune.mining.explaining import fate, rule
-from cooptune.mining.selection import Candidate
 from cooptune.traces.record import Trace
 from cooptune.traces.sft import SftRow
 

@@ -18,6 +18,7 @@ from cooptune._core.storage.folder import Manifest, earlier_work, exclusive, wit
 from cooptune._core.storage.summaries import Summary
 from cooptune.games.game import Game, loosely
 from cooptune.mining.audit import audit, filters_on_the_move
+from cooptune.mining.candidates import NEVER_MINED, Candidate, cooperative_share
 from cooptune.mining.config import MineConfig, ScoreConfig
 from cooptune.mining.controls import draw_control
 from cooptune.mining.estimates import estimates
@@ -29,11 +30,8 @@ from cooptune.mining.pairs import in_trl_format, pair_up
 from cooptune.mining.report import pick_examples, write_report
 from cooptune.mining.selection import (
     FREE_RIDING,
-    NEVER_MINED,
     RETURN,
-    Candidate,
     Funnel,
-    cooperative_share,
     finish,
     shortlist,
     split,
