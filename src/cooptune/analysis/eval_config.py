@@ -12,7 +12,8 @@ from cooptune.environments.own import AnyGame, is_environment
 from cooptune.games.game import PAPER_GAMES
 from cooptune.games.labels import LabelScheme
 from cooptune.playing.arms import BASE, ArmConfig
-from cooptune.playing.config import MOST_ROUNDS, MOST_SEEDS, PlayConfig
+from cooptune.playing.config import PlayConfig
+from cooptune.playing.settings import MOST_ROUNDS, MOST_SEEDS
 
 FIRST_LOOK, LAST_LOOK = 16, 64
 

@@ -11,8 +11,8 @@ from cooptune.environments.base import Observation
 from cooptune.games.game import Game
 from cooptune.memory import MemoryConfig, Past, Place, preview
 from cooptune.models.asking import Asker
-from cooptune.playing.config import WHOLE_PAST
 from cooptune.playing.match import Match
+from cooptune.playing.settings import WHOLE_PAST
 from cooptune.playing.staging import environment_for
 from cooptune.prompts.observations import prompt_for
 from cooptune.prompts.recollection import Recollection
