@@ -28,12 +28,12 @@ def without_end_tokens(reply: str) -> str:
 
 def ends_thinking(reply: str) -> bool:
     """Whether a reply marks the end of some thinking, so that what follows is known to be said."""
-    return _END.search(reply) is not None
+    return any(hint in reply for hint in _END_HINTS) and _END.search(reply) is not None
 
 
 def split_thinking(reply: str, *, already_open: bool = False) -> tuple[str, str | None]:
     """A reply's thinking and its answer. The answer is None if the thinking never ended."""
-    *thinking, rest = _END.split(reply) if any(hint in reply for hint in _END_HINTS) else [reply]
+    *thinking, rest = _END.split(reply) if ends_thinking(reply) else [reply]
     if thinking:
         return _START.sub("", "\n".join(thinking)).strip(), rest
     if already_open or _START.match(reply.lstrip()):
