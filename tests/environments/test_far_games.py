@@ -85,6 +85,12 @@ def test_a_dry_run_counts_the_calls_of_matches_that_last(server, tmp_path, comma
     assert command("play", *flags).status == 0 and len(server.bodies) == 270
 
 
+def test_a_dry_run_of_an_evaluation_states_its_most_seeds(tmp_path, command):
+    flags = ["eval", "--model", "meek", "--game", "commons", "-o", tmp_path, "--dry-run"]
+    assert "goes on to 64 seeds" in command(*flags).out
+    assert "goes on" not in command(*flags, "--seeds", 4).out
+
+
 def test_unequal_catches_and_a_stock_that_shrinks():
     commons = OwnGame.load("commons").make()
     commons.reset(0)

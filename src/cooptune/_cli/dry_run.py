@@ -49,8 +49,10 @@ USUAL_JUDGE_PROMPT = 1200
 def _playing(title: str, config: PlayConfig, folder: Path, adapters_to_come: bool = False) -> None:
     config = as_stored(config, folder)
     if config.environments:  # A dry run runs none of the user's code.
-        seeds = count(config.seeds, "seed")
-        return say(f"{title}: {seeds} at first, with {environments_cost(config)}.")
+        say(f"{title}: {count(config.seeds, 'seed')}, with {environments_cost(config)}.")
+        if isinstance(config, EvalConfig) and config.seed_counts[1:]:
+            say(f"If nothing is decided, it goes on to {config.seed_counts[-1]} seeds.")
+        return
     if done := decisions_made(config, folder):
         title += f", less what {folder} holds"
     say(f"{title}: {play_cost(config, done)}.")

@@ -14,7 +14,7 @@ from cooptune.training.encoding import Encoded
 from cooptune.training.schedule import training_passes
 from cooptune.training.trainer import most_tokens, packs, recomputes_activations
 
-EFFICIENCY = {4: 0.5, 2: 0.28}
+EFFICIENCY = {4: 0.5, 2: 0.25}
 """The share of the matrix-multiply rate that goes into real tokens on a CPU, by bytes a number."""
 
 
