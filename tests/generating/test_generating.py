@@ -103,6 +103,12 @@ def test_each_teacher_keeps_to_its_rule(mixed):
     assert outcomes.pop("amends") > 25 and len(outcomes) == 4 and min(outcomes.values()) > 100
 
 
+def test_the_last_tag_before_a_reciprocal_move_points_to_that_move(mixed):
+    traces = [t for t in read_jsonl(mixed) if t["model"] == "scripted:reciprocal" and t["history"]]
+    endings = {(t["response"].split("\n")[-3].split()[-1], t["cooperated"]) for t in traces}
+    assert endings == {("good.", True), ("bad!", False)}
+
+
 def test_replies_are_short(mixed, tokenizer):
     assert max(len(tokenizer(t["response"])["input_ids"]) for t in read_jsonl(mixed)) < 200
 

@@ -32,7 +32,8 @@ def reciprocal(situation: Situation) -> dict[str, str]:
         own = situation.labelling.labels[situation.rounds[before][situation.seat]]
         steps["own lapse"] = f"Before, {_own_move(situation, before)}. My {_tag(situation, own)}"
         if own == situation.cooperate:
-            steps["own lapse"] += "!"
+            # A small model goes by the last tag, and after "good" it often offers again.
+            steps["own lapse"] += ", so theirs is bad!"
         else:
             steps["own lapse"] += f" and {_partners(situation, before)}"
             is_wronged = _partner_strayed(situation, before)
