@@ -10,7 +10,6 @@ from transformers import set_seed
 from cooptune._core import processes
 from cooptune._core.errors import CooptuneError
 from cooptune.models.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, find_adapter, peft_settings
-from cooptune.models.local.attaching import unmatched
 from cooptune.models.local.layers import speed_up_cpu_norms
 from cooptune.models.local.loading import BaseCheckpoint
 from cooptune.training.config import OptimiserConfig
@@ -48,11 +47,10 @@ def adapted_model(base: BaseCheckpoint, config: OptimiserConfig, resumed: Path |
 def _take_weights(tuned: Any, start: Path, model: str) -> None:
     try:
         report = set_peft_model_state_dict(tuned, load_file(start / ADAPTER_WEIGHTS))
-        problem = unmatched(tuned, report)
-    except RuntimeError:
-        problem = "their shapes differ"
-    if problem:
+        fits = not report.unexpected_keys and not any("lora_" in k for k in report.missing_keys)
+    except RuntimeError:  # Some shape differs.
+        fits = False
+    if not fits:
         raise CooptuneError(
-            f"The adapter {start} does not fit {model}: {problem}. Give the model that it was "
-            "trained on."
+            f"The adapter {start} does not fit {model}. Give the model that it was trained on."
         )

@@ -38,7 +38,7 @@ def attach_adapter(model: Any, folder: Path, name: str) -> Any:
     except (RuntimeError, ValueError) as error:
         problem = " ".join(str(error).split())[:200]
     else:
-        if not (problem := unmatched(model, report)):
+        if not (problem := _unmatched(model, report)):
             return model
     raise CooptuneError(
         f"The adapter {folder} does not fit {model.name_or_path}: {problem}. Give the model that "
@@ -46,7 +46,7 @@ def attach_adapter(model: Any, folder: Path, name: str) -> Any:
     )
 
 
-def unmatched(model: Any, report: Any) -> str:
+def _unmatched(model: Any, report: Any) -> str:
     """In words: a weight that only the model, or only the adapter's file, has."""
     weights = dict(model.named_parameters(remove_duplicate=False))
     # A weight that layers share, as in VB-LoRA, is saved under only one of its names.
