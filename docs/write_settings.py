@@ -30,13 +30,13 @@ from cooptune.mining.lexicon import Lexicon
 from cooptune.models.budget import Budget
 from cooptune.models.config import ModelConfig, Price
 from cooptune.playing.arms import ArmConfig
-from cooptune.playing.config import PlayConfig
 from cooptune.playing.mechanisms import (
     AgreementConfig,
     PartnersConfig,
     PunishmentConfig,
     TalkConfig,
 )
+from cooptune.playing.settings import PlaySettings
 from cooptune.prompts.config import PromptConfig
 from cooptune.publishing.config import ExportConfig, PublishConfig
 from cooptune.reporting.config import ReportConfig
@@ -80,7 +80,7 @@ SECTIONS = {
         ("memory.notes.", NotesConfig),
         ("memory.memadapter.", MemAdapterConfig),
     ],
-    "play": [("", PlayConfig), ("arms.NAME.", ArmConfig)],
+    "play": [("", PlaySettings), ("arms.NAME.", ArmConfig)],
     "Mechanisms (for a run or an arm)": [
         ("talk.", TalkConfig),
         ("punishment.", PunishmentConfig),
