@@ -1,4 +1,4 @@
-# Imitation gives an adapter that anyone can exploit. It then learns by playing to answer a cheat.
+# Imitation gives an adapter that can be exploited. It then plays, in order to learn to answer a cheat.
 # Its values were chosen on public-goods games. docs/learning.md has the results and their limits.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 prompt: {reasoning: false}
