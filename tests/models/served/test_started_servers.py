@@ -67,12 +67,15 @@ def test_a_server_that_dies_gives_its_log_and_the_run_resumes(notes, tiny):
     assert len(read_jsonl(notes / "calls.jsonl")) == 8
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_no_server_outlives_a_run_that_is_stopped(notes, tiny, stop):
     flags = ["--model", tiny, "--serve", "vllm", "--rounds", "500", "-o", notes / "play"]
     with subprocess.Popen([sys.executable, "-m", "cooptune", "play", *flags]) as run:
         while not (notes / "calls.jsonl").exists() and run.poll() is None:
             time.sleep(0.05)
+        if stop == signal.SIGTERM:  # As from `pkill -f cooptune`, which finds the keeper too.
+            for keeper in psutil.Process(run.pid).children():
+                keeper.terminate()
         run.send_signal(stop)
     assert run.returncode
     assert_none_is_left(notes)
