@@ -16,8 +16,6 @@ VALIDATION = "validation.jsonl"
 PAIRS = "pairs.jsonl"
 ORIGIN = ("match", "seat", "round", "payoff", "total_return")
 """The fields that a row keeps of its trace."""
-ENDING = 500
-"""Characters. A row ends in its move, and reading all of a long one is slow."""
 
 
 def any_move(reply: str) -> str | None:
@@ -60,7 +58,7 @@ class SftRow(BaseModel):
 
     @cached_property
     def move(self) -> str | None:
-        return any_move(self.response[-ENDING:])
+        return any_move(self.response)
 
     @field_validator("prompt", "completion", mode="before")
     @classmethod

@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from cooptune.traces.sft import SftRow
+from cooptune.traces.sft import SftRow, any_move
 
 ONE_SIDED = 0.9
 FEWEST_ROWS = 20
 MOST_READ = 5000
 """Rows are in a seeded order, so the first few thousand stand for all."""
+ENDING = 500
+"""Characters. A row ends in its move, and reading all of a long one is slow."""
 _ADD_VARIED_ROWS = "Add traces under both labellings, such as `starter`."
 
 
@@ -17,7 +19,7 @@ def one_sided(
 ) -> Iterator[str]:
     """Warnings for rows that nearly all end in one label, for which there is `cure`, or that nearly
     all make one move."""
-    labels = Counter(filter(None, (row.move for row in rows[:MOST_READ])))
+    labels = Counter(filter(None, (any_move(row.response[-ENDING:]) for row in rows[:MOST_READ])))
     if labels.total() >= FEWEST_ROWS:
         ((label, times),) = labels.most_common(1)
         if times >= ONE_SIDED * labels.total():
