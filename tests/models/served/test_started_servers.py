@@ -73,7 +73,7 @@ def test_no_server_outlives_a_run_that_is_stopped(notes, tiny, stop):
     with subprocess.Popen([sys.executable, "-m", "cooptune", "play", *flags]) as run:
         while not (notes / "calls.jsonl").exists() and run.poll() is None:
             time.sleep(0.05)
-        if stop == signal.SIGTERM:  # As from `pkill -f cooptune`, which finds the keeper too.
+        if stop == signal.SIGTERM:  # As from `pkill python`, which finds the keeper too.
             for keeper in psutil.Process(run.pid).children():
                 keeper.terminate()
         run.send_signal(stop)

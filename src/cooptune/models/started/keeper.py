@@ -27,7 +27,7 @@ def _stop_once_input_closes(server: subprocess.Popen[bytes]) -> None:
 if __name__ == "__main__":
     try:
         server = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL)
-        # `pkill -f cooptune` finds this process too, and not the server.
+        # `pkill python` finds this process too, and not the server.
         signal.signal(signal.SIGTERM, lambda *_: _stop(server))
         threading.Thread(target=_stop_once_input_closes, args=[server]).start()
         print(f"It ended with the status {server.wait()}.", flush=True)
